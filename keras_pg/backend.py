@@ -1,0 +1,34 @@
+"""TensorFlow and Keras, imported quietly. The package takes both from here."""
+
+import os
+from contextlib import suppress
+
+os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")
+os.environ["KERAS_BACKEND"] = "tensorflow"
+
+import keras
+import tensorflow as tf
+
+from keras_pg.errors import UsageError
+
+__all__ = ["Tensor", "compiled", "keras", "tf", "use_cpu"]
+
+Tensor = tf.Tensor
+
+# The traced code has no Python branches on tensors, and AutoGraph would slow the start.
+compiled = tf.function(jit_compile=True, autograph=False)
+
+if keras.backend.backend() != "tensorflow":
+    raise UsageError(
+        f"Keras is already loaded with the {keras.backend.backend()} backend. "
+        "Set KERAS_BACKEND=tensorflow before importing it."
+    )
+
+
+def use_cpu(threads: int) -> None:
+    """Networks this small belong on the CPU. A program that has started TensorFlow keeps its own."""
+    with suppress(RuntimeError):
+        tf.config.set_visible_devices([], "GPU")
+        tf.config.threading.set_intra_op_parallelism_threads(threads)
+        tf.config.threading.set_inter_op_parallelism_threads(threads)

@@ -1,0 +1,1 @@
+"""Running the policy to get experience. Every collector returns the same records."""

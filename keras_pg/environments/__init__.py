@@ -1,0 +1,1 @@
+"""Loading environments, checking what they return, and mapping their spaces to rows."""

@@ -1,0 +1,117 @@
+"""From an observation to a flat float32 row, and from rows to a network's input."""
+
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+
+from keras_pg.environments.spaces import Leaf, Path, Tree, columns, leaves
+from keras_pg.equations.sampling import Array, clip
+
+FEATURE_LIMIT = 10.0
+
+
+class BadObservation(ValueError):
+    """An observation that does not fit its space."""
+
+
+def name_of(path: Path) -> str:
+    return "observation" + "".join(f"[{key!r}]" for key in path)
+
+
+class ObservationEncoding:
+    """A row holds the real numbers, then each choice counted from 0."""
+
+    def __init__(self, tree: Tree) -> None:
+        self.tree = tree
+        places = columns(tree)
+        self.parts = [(path, leaf, places[leaf]) for path, leaf in leaves(tree)]
+        self.width = sum(leaf.size for leaf in places)
+        self.reals = sum(leaf.size for leaf in places if not leaf.discrete)
+        self.options = np.array([n for leaf in places if leaf.discrete for n in leaf.options], int)
+        self.feature_count = self.reals + int(self.options.sum())
+        # One-hot feature i is on where column `_sources[i]` equals `_levels[i]`.
+        self._sources = np.repeat(np.arange(self.reals, self.width), self.options)
+        self._levels = np.array([i for n in self.options for i in range(n)], np.float32)
+
+    def write(self, observation: Any, row: np.ndarray) -> None:
+        """Copies one observation into `row`, so the environment is free to reuse its arrays."""
+        for path, leaf, place in self.parts:
+            value = self._part(observation, path)
+            if value.shape != leaf.shape and not value.size == leaf.size == 1:
+                raise self._wrong_shape(path, leaf, value)
+            row[place] = value.ravel() - leaf.low.astype(int) if leaf.discrete else value.ravel()
+
+    def read(self, observations: Any) -> tuple[np.ndarray, bool]:
+        """Checked rows for one observation or a batch, and whether it was a batch."""
+        values = [self._part(observations, path) for path, _, _ in self.parts]
+        batch = values[0].shape[:1] if values[0].ndim > len(self.parts[0][1].shape) else ()
+        rows = np.empty((*(batch or (1,)), self.width), np.float32)
+        for (path, leaf, place), value in zip(self.parts, values, strict=True):
+            if value.shape != batch + leaf.shape:
+                raise self._wrong_shape(path, leaf, value)
+            flat = value.reshape(-1, leaf.size)
+            rows[:, place] = flat - leaf.low.astype(int) if leaf.discrete else flat
+        self.check(rows)
+        return rows, bool(batch)
+
+    def legal(self, rows: np.ndarray) -> np.ndarray:
+        """Which entries are finite and, for choices, in range. A Box may leave its bounds."""
+        legal = np.isfinite(rows)
+        if self.options.size:
+            chosen = rows[..., self.reals :]
+            legal[..., self.reals :] = (
+                (chosen >= 0) & (chosen < self.options) & (chosen == np.rint(chosen))
+            )
+        return legal
+
+    def check(self, rows: np.ndarray) -> None:
+        legal = self.legal(rows)
+        if legal.all():
+            return
+        row, column = np.argwhere(~legal)[0]
+        path, leaf, place = next(p for p in self.parts if p[2].start <= column < p[2].stop)
+        entry, value = column - place.start, float(rows[row, column])
+        where = name_of(path) + (f" entry {entry}" if leaf.shape else "")
+        if leaf.discrete:
+            low, high = int(leaf.low[entry]), int(leaf.high[entry])
+            raise BadObservation(
+                f"{where} is {value + low:g}, but its space holds the integers {low} to {high}"
+            )
+        raise BadObservation(f"{where} is {value}, but must be a finite float32 number")
+
+    def features(self, rows: Array, shift: Array, scale: Array, xp: ModuleType) -> Array:
+        """Standardised and clipped real numbers (raw if `scale` is None), then one-hot choices."""
+        parts = []
+        if self.reals:
+            reals = rows[:, : self.reals] if self.options.size else rows
+            if scale is not None:
+                reals = clip((reals - shift) * scale, -FEATURE_LIMIT, FEATURE_LIMIT, xp)
+            parts.append(reals)
+        if self.options.size:
+            chosen = xp.equal(xp.take(rows, self._sources, axis=1), self._levels)
+            parts.append(xp.astype(chosen, "float32"))
+        return parts[0] if len(parts) == 1 else xp.concatenate(parts, -1)
+
+    @staticmethod
+    def _part(observation: Any, path: Path) -> np.ndarray:
+        part = observation
+        try:
+            for key in path:
+                part = part[key]
+        except (KeyError, IndexError, TypeError):
+            raise BadObservation(f"{name_of(path)} is missing from {observation!r:.200}") from None
+        try:
+            value = np.asarray(part)
+            if value.dtype.kind in "fiub":
+                return value
+        except ValueError:
+            pass
+        raise BadObservation(f"{name_of(path)} is {part!r:.200}, but must be an array of numbers")
+
+    @staticmethod
+    def _wrong_shape(path: Path, leaf: Leaf, value: np.ndarray) -> BadObservation:
+        return BadObservation(
+            f"{name_of(path)} has shape {value.shape}, but its space has shape {leaf.shape}: "
+            f"{value!r:.200}"
+        )

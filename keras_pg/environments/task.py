@@ -1,0 +1,73 @@
+"""What the trainer needs to know about an environment, found by trying one instance."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+
+from keras_pg.environments.actions import ActionEncoding
+from keras_pg.environments.batch import EnvironmentBatch
+from keras_pg.environments.compiled import why_no_twin
+from keras_pg.environments.loading import Source, time_limit_of
+from keras_pg.environments.observations import ObservationEncoding
+from keras_pg.environments.spaces import describe
+from keras_pg.errors import EnvironmentFault, UsageError
+from keras_pg.seeding import Stream, generator, seeded_globals
+
+
+@dataclass(frozen=True)
+class Task:
+    source: Source
+    observations: ObservationEncoding
+    actions: ActionEncoding
+    time_limit: int | None
+    cut_at: int | None  # where we end an episode, if there is no time limit
+    solved_at: float | None
+    renders: bool
+    why_no_twin: str | None
+
+    @property
+    def horizon(self) -> int:
+        """The most steps that a whole episode can have."""
+        return self.time_limit or self.cut_at or 0
+
+    def open(self, count: int, *, cut: bool = True) -> EnvironmentBatch:
+        return EnvironmentBatch(self.source, self.observations, count, self.cut_at if cut else None)
+
+
+def inspect_task(source: Source, longest_episode: int) -> Task:
+    """Reads the spaces and takes one step, so that most mistakes show before a run is started."""
+    with seeded_globals(generator(0, Stream.CONSTRUCTION)):
+        env = source.make()
+        try:
+            task = _read(source, env, longest_episode)
+        finally:
+            env.close()
+        del env  # some simulators allow one instance, and free it only when it is collected
+        neutral = task.actions.decode(np.zeros((1, task.actions.width), np.float32), np)
+        try:
+            with task.open(1) as batch:
+                batch.reset(0, seed=int(Stream.CONSTRUCTION))
+                batch.step(task.actions.split(neutral, 1), [0])
+        except EnvironmentFault as fault:
+            raise UsageError(str(fault)) from None
+    return task
+
+
+def _read(source: Source, env: gym.Env[Any, Any], longest_episode: int) -> Task:
+    for name in ("observation_space", "action_space"):
+        if getattr(env, name, None) is None:
+            raise UsageError(f"{source.name} has no {name}. Set self.{name} in its __init__.")
+    time_limit = time_limit_of(env)
+    spec = env.unwrapped.spec
+    return Task(
+        source=source,
+        observations=ObservationEncoding(describe(env.observation_space, "observation")),
+        actions=ActionEncoding(describe(env.action_space, "action")),
+        time_limit=time_limit,
+        cut_at=None if time_limit else longest_episode,
+        solved_at=spec.reward_threshold if spec else None,
+        renders="rgb_array" in env.metadata.get("render_modes", ()),
+        why_no_twin=why_no_twin(source, env),
+    )

@@ -1,0 +1,15 @@
+"""TensorFlow under NumPy's names, so that code which takes an `xp` is written once for both."""
+
+from keras_pg.backend import tf
+
+argmax = tf.argmax
+astype = tf.cast
+concatenate = tf.concat
+equal = tf.equal
+exp = tf.exp
+maximum = tf.maximum
+minimum = tf.minimum
+reshape = tf.reshape
+rint = tf.round
+take = tf.gather
+tanh = tf.tanh

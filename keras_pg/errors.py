@@ -1,0 +1,27 @@
+"""Failures that are reported by their message alone, with no traceback."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class UsageError(ValueError):
+    """A wrong command, setting, file or environment, found before training. Exit status 2."""
+
+
+class TrainingError(RuntimeError):
+    """A failure during training. Exit status 1."""
+
+
+class EnvironmentFault(TrainingError):
+    """The environment returned something that breaks Gymnasium's contract."""
+
+
+class Diverged(TrainingError):
+    """An update gave NaN or infinity, so the state in memory must not be saved."""
+
+
+def did_you_mean(word: str, known: Iterable[str], count: int = 1) -> str:
+    """A sentence that offers the nearest known words, or nothing if none is near."""
+    spellings = {name.lower(): name for name in known}
+    nearest = difflib.get_close_matches(word.lower(), spellings, n=count)
+    return f" Did you mean {' or '.join(spellings[name] for name in nearest)}?" if nearest else ""

@@ -1,0 +1,1 @@
+"""The trainable networks, as hand-built Keras layers."""

@@ -1,0 +1,79 @@
+"""From a rollout to what is learned from it: the weights on log π, and the critics' targets."""
+
+from typing import NamedTuple
+
+from keras_pg.algorithms import ALGORITHMS, Estimates
+from keras_pg.backend import Tensor, tf
+from keras_pg.collection.rollout import Rollout
+from keras_pg.config import Config
+from keras_pg.equations import tensor_ops
+from keras_pg.equations.objectives import explained_variance
+from keras_pg.equations.returns import lambda_returns
+from keras_pg.equations.sampling import sample
+from keras_pg.networks.agent import Agent
+
+
+class Targets(NamedTuple):
+    """Flat over time and environments, in raw reward units."""
+
+    weights: Tensor
+    for_critics: dict[str, Tensor]
+    explained_variance: Tensor
+
+
+def flat(values: Tensor) -> Tensor:
+    """[T, N, ...] to [T · N, ...]."""
+    return tf.reshape(values, (-1, *values.shape[2:]))
+
+
+def returns_of(rollout: Rollout, next_values: Tensor, config: Config) -> Tensor:
+    """The algorithm's G for each step, [T, N]."""
+    target = ALGORITHMS[config.algo].target
+    ended = tf.maximum(rollout.terminated, rollout.truncated)
+    next_is_valid = tf.concat([rollout.valid[1:], tf.zeros_like(rollout.valid[:1])], axis=0)
+    # A time limit ends a Monte Carlo return. The other targets bootstrap through it.
+    final = ended if target == "monte-carlo" else rollout.terminated
+    returns = lambda_returns(
+        rewards=rollout.rewards,
+        discounts=config.gamma * (1 - final),
+        next_values=next_values,
+        continues=(1 - ended) * next_is_valid,
+        lambda_={"monte-carlo": 1.0, "one-step": 0.0, "lambda": config.gae_lambda}[target],
+    )
+    return tf.broadcast_to(returns[:1], tf.shape(returns)) if config.trajectory_return else returns
+
+
+def next_values_of(agent: Agent, name: str, rollout: Rollout, noise: Tensor, config: Config) -> Tensor:
+    """V(s′), or Q(s′, a′) for an a′ drawn from the policy, or the largest Q(s′, ·)."""
+    critic, features = agent.critics[name], agent.policy.features(flat(rollout.next_observations))
+    if name == "v":
+        return critic(features)
+    if config.q_target == "max":
+        every_action = range(agent.task.actions.most_options)
+        candidates = [tf.ones_like(features[:, :1]) * action for action in every_action]
+    else:
+        candidates = [sample(agent.policy(features), noise, tensor_ops)]
+    return tf.reduce_max([critic(agent.critic_input("q", features, a)) for a in candidates], axis=0)
+
+
+def targets_of(agent: Agent, rollout: Rollout, noise: Tensor, config: Config) -> Targets:
+    algorithm, shape = ALGORITHMS[config.algo], tf.shape(rollout.rewards)
+    features, samples = agent.policy.features(flat(rollout.observations)), flat(rollout.samples)
+    bootstraps = algorithm.target != "monte-carlo" or not config.whole_episodes
+    predictions, for_critics = {}, {}
+    for name, critic in agent.critics.items():
+        predictions[name] = critic(agent.critic_input(name, features, samples))
+        next_values = tf.zeros(shape)
+        if bootstraps:
+            next_values = tf.reshape(next_values_of(agent, name, rollout, noise, config), shape)
+        for_critics[name] = flat(returns_of(rollout, next_values, config))
+    if algorithm.critics:
+        name = algorithm.critics[0]
+        returns = for_critics[name]
+        fit = explained_variance(
+            targets=returns, predictions=predictions[name], valid=flat(rollout.valid)
+        )
+    else:
+        returns, fit = flat(returns_of(rollout, tf.zeros(shape), config)), tf.zeros(())
+    weights = algorithm.weight(Estimates(returns, **predictions))
+    return Targets(*tf.nest.map_structure(tf.stop_gradient, (weights, for_critics, fit)))

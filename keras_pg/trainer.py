@@ -1,0 +1,121 @@
+"""Owns everything that changes during training. One iteration is: collect, then learn."""
+
+import math
+from contextlib import nullcontext
+from typing import Self
+
+import numpy as np
+
+from keras_pg.algorithms import ALGORITHMS
+from keras_pg.asynchronous import AsynchronousTeam
+from keras_pg.backend import use_cpu
+from keras_pg.collection.actors import ActorCollector
+from keras_pg.collection.compiled import CompiledCollector
+from keras_pg.collection.rollout import Collected, Collector, Request
+from keras_pg.config import Config
+from keras_pg.environments.batch import Episode
+from keras_pg.errors import Diverged
+from keras_pg.networks.agent import Agent
+from keras_pg.plan import Plan, make_plan
+from keras_pg.policy import Arrays, Policy
+from keras_pg.schedule import Schedule
+from keras_pg.seeding import Stream, generator
+from keras_pg.targets import flat
+from keras_pg.update import Update
+
+
+class Trainer:
+    """For a loop of your own: `while trainer.steps < n: metrics = trainer.iterate()`."""
+
+    def __init__(self, config: Config | Plan) -> None:
+        plan = config if isinstance(config, Plan) else make_plan(config.given())
+        self.config, self.task = plan.config, plan.task
+        use_cpu(self.config.threads or 1)
+        self.agent = Agent(self.task, self.config)
+        self.update = Update(self.agent, self.config)
+        self.schedule = Schedule(self.config.steps)
+        self.steps = self.iterations = 0
+        self.episodes: list[Episode] = []  # those that ended in the latest iteration
+        self.collector: Collector
+        if ALGORITHMS[self.config.algo].asynchronous:
+            self.collector = self._team = AsynchronousTeam(self.update, self._new_collector)
+        else:
+            self.collector, self._team = self._new_collector(self.agent, 0), None
+
+    def iterate(self, seconds: float = math.inf) -> dict[str, float]:
+        """One collection and one update; gives the metrics by their TensorBoard tags."""
+        config, schedule = self.config, self.schedule
+        self.agent.set_log_std_offset(schedule.log_std_offset(config, self.steps))
+        request = Request(self.iterations, schedule.noise_correlation(config, self.steps), seconds)
+        rate = schedule.rate(config, self.steps)
+        if self._team:
+            collected, metrics = self._team.next_update(request, rate)
+        else:
+            collected = self.collector.collect(request)
+            metrics = self._learn(collected, rate)
+        if not metrics.pop("finite"):
+            raise Diverged(
+                f"The update after step {self.steps:,} gave NaN or infinite weights, which were "
+                f"not saved. Try a lower --learning-rate than {config.learning_rate:g} or "
+                f"--critic-learning-rate than {config.critic_learning_rate:g}."
+            )
+        self.steps += collected.steps
+        self.iterations += 1
+        self.episodes = collected.episodes
+        metrics["policy/learning_rate"] = rate * config.learning_rate
+        return metrics | episode_metrics(self.episodes)
+
+    def policy(self) -> Policy:
+        """A NumPy copy of the current policy."""
+        with self._at_rest():
+            return self.agent.snapshot()
+
+    def state(self) -> Arrays:
+        """All that training depends on, by name."""
+        with self._at_rest():
+            variables = self.agent.variables | self.update.variables
+            arrays = {name: variable.numpy() for name, variable in variables.items()}
+        arrays |= {f"collector/{name}": array for name, array in self.collector.state.items()}
+        arrays["counters"] = np.array([self.steps, self.iterations])
+        return arrays | {"schedule": np.array(self.schedule, np.float64)}
+
+    def restore(self, state: Arrays) -> None:
+        for name, variable in (self.agent.variables | self.update.variables).items():
+            variable.assign(state[name])
+        self.collector.state = {name: state[f"collector/{name}"] for name in self.collector.state}
+        self.steps, self.iterations = state["counters"].tolist()
+        self.schedule = Schedule(*state["schedule"].tolist()).extended(self.config, self.steps)
+
+    def close(self) -> None:
+        self.collector.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def _learn(self, collected: Collected, rate: float) -> dict[str, float]:
+        rollout = collected.rollout
+        if self.iterations == 0:  # warms the normaliser up
+            self.agent.policy.observe(flat(rollout.observations), flat(rollout.valid))
+        return self.update(rollout, generator(self.config.seed, Stream.UPDATE, self.iterations), rate)
+
+    def _new_collector(self, agent: Agent, index: int) -> Collector:
+        if self.config.backend == "compiled":
+            return CompiledCollector(self.task, self.config, agent.policy, index)
+        return ActorCollector(
+            self.task, self.config, lambda: agent.snapshot(with_value=False).weights, index
+        )
+
+    def _at_rest(self):
+        return self._team.lock if self._team else nullcontext()
+
+
+def episode_metrics(episodes: list[Episode], prefix: str = "episode") -> dict[str, float]:
+    columns = {
+        "return": [episode.total_reward for episode in episodes],
+        "length": [episode.length for episode in episodes],
+        "success_rate": [episode.success for episode in episodes if episode.success is not None],
+    }
+    return {f"{prefix}/{name}": sum(values) / len(values) for name, values in columns.items() if values}
