@@ -1,1 +1,33 @@
+"""keras-pg: policy gradients for TensorFlow and Keras."""
 
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from keras_pg.version import __version__
+
+if TYPE_CHECKING:
+    from keras_pg.api import train
+    from keras_pg.config import Config
+    from keras_pg.environments.compiled import Twin
+    from keras_pg.errors import TrainingError, UsageError
+    from keras_pg.runs.folder import load
+    from keras_pg.trainer import Trainer
+
+__all__ = ["Config", "Trainer", "TrainingError", "Twin", "UsageError", "__version__", "load", "train"]
+
+# Imported on first use, so that `load` and the command line start without TensorFlow.
+_HOMES = {
+    "Config": "config",
+    "Trainer": "trainer",
+    "TrainingError": "errors",
+    "Twin": "environments.compiled",
+    "UsageError": "errors",
+    "load": "runs.folder",
+    "train": "api",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'keras_pg' has no attribute {name!r}")
+    return getattr(importlib.import_module(f"keras_pg.{_HOMES[name]}"), name)

@@ -1,16 +1,23 @@
 """TensorFlow and Keras, imported quietly. The package takes both from here."""
 
+import gc
 import os
 from contextlib import suppress
+
+from keras_pg.errors import UsageError
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")
 os.environ["KERAS_BACKEND"] = "tensorflow"
 
-import keras
-import tensorflow as tf
-
-from keras_pg.errors import UsageError
+# The import makes a million lasting objects, which the collector would scan again and again.
+gc.disable()
+try:
+    import keras
+    import tensorflow as tf
+finally:
+    gc.freeze()
+    gc.enable()
 
 __all__ = ["Tensor", "compiled", "keras", "tf", "use_cpu"]
 

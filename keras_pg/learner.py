@@ -97,6 +97,10 @@ class Learner:
             weights = centred(weights, valid)
         return tf.math.divide_no_nan(weights, root_mean_square(weights, valid))
 
+    def rescale_critics(self, batch: Batch) -> None:
+        for name, critic in self.agent.critics.items():
+            critic.rescale(batch.targets[name], batch.valid)
+
     def log_pi(self, features: Tensor, samples: Tensor) -> Tensor:
         return log_probability(self.agent.policy(features), samples)
 

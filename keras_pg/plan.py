@@ -1,6 +1,5 @@
 """Everything that can be decided, or refused, before TensorFlow is imported or a file is written."""
 
-import dataclasses
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any
@@ -11,9 +10,8 @@ import psutil
 
 from keras_pg.algorithms import ALGORITHMS
 from keras_pg.config import Config
-from keras_pg.environments import spaces
 from keras_pg.environments.loading import Source, anchored, load_source
-from keras_pg.environments.task import Task, inspect_task
+from keras_pg.environments.task import Task, inspect_task, require_same_spaces
 from keras_pg.errors import UsageError
 from keras_pg.settings import Layer, flag, resolve, validate
 
@@ -40,8 +38,7 @@ def make_plan(given: Layer) -> Plan:
     task = eval_task = inspect_task(source, config.longest_episode)
     if config.eval_env_kwargs:
         eval_task = inspect_task(source.with_kwargs(config.eval_env_kwargs), config.longest_episode)
-        _check_same_shapes(task, eval_task)
-        eval_task = dataclasses.replace(eval_task, observations=task.observations)
+        require_same_spaces(task, eval_task, "With --eval-env-kwargs, the environment")
     _check_algorithm(config, task)
     config = config.model_copy(update=_automatic_choices(config, task))
     _check_memory(config, task)
@@ -120,13 +117,6 @@ def _check_algorithm(config: Config, task: Task) -> None:
     for message, applies in refusals.items():
         if applies:
             raise UsageError(message)
-
-
-def _check_same_shapes(task: Task, other: Task) -> None:
-    if mismatch := spaces.mismatch(task.observations.tree, other.observations.tree, bounds=False) or (
-        spaces.mismatch(task.actions.tree, other.actions.tree, bounds=True)
-    ):
-        raise UsageError(f"--eval-env-kwargs changes a space: {mismatch}. Keep the spaces the same.")
 
 
 def _check_memory(config: Config, task: Task) -> None:

@@ -17,6 +17,7 @@ from keras_pg.equations.sampling import (
     Distribution,
     activate,
     clip,
+    damped,
     sample,
 )
 
@@ -73,7 +74,7 @@ class Policy:
             mean = self._dense("policy_mean", hidden)
             log_std = self.weights["policy/log_std_offset"]
             if "policy_std" in self._layers:
-                log_std = self._dense("policy_std", hidden) + log_std
+                log_std = self._dense("policy_std", damped(hidden)) + log_std
             elif "policy/log_std" in self.weights:
                 log_std = self.weights["policy/log_std"] + log_std
             log_std = clip(log_std, MIN_LOG_STD, MAX_LOG_STD, xp)

@@ -1,7 +1,7 @@
 """Owns everything that changes during training. One iteration is: collect, then learn."""
 
 import math
-from contextlib import nullcontext
+from contextlib import AbstractContextManager, nullcontext
 from typing import Self
 
 import numpy as np
@@ -36,11 +36,11 @@ class Trainer:
         self.schedule = Schedule(self.config.steps)
         self.steps = self.iterations = 0
         self.episodes: list[Episode] = []  # those that ended in the latest iteration
-        self.collector: Collector
+        self.collector: Collector | AsynchronousTeam
         if ALGORITHMS[self.config.algo].asynchronous:
-            self.collector = self._team = AsynchronousTeam(self.update, self._new_collector)
+            self.collector = AsynchronousTeam(self.update, self._new_collector)
         else:
-            self.collector, self._team = self._new_collector(self.agent, 0), None
+            self.collector = self._new_collector(self.agent, 0)
 
     def iterate(self, seconds: float = math.inf) -> dict[str, float]:
         """One collection and one update; gives the metrics by their TensorBoard tags."""
@@ -48,17 +48,13 @@ class Trainer:
         self.agent.set_log_std_offset(schedule.log_std_offset(config, self.steps))
         request = Request(self.iterations, schedule.noise_correlation(config, self.steps), seconds)
         rate = schedule.rate(config, self.steps)
-        if self._team:
-            collected, metrics = self._team.next_update(request, rate)
+        if isinstance(self.collector, AsynchronousTeam):
+            collected, metrics = self.collector.next_update(request, rate)
         else:
             collected = self.collector.collect(request)
             metrics = self._learn(collected, rate)
-        if not metrics.pop("finite"):
-            raise Diverged(
-                f"The update after step {self.steps:,} gave NaN or infinite weights, which were "
-                f"not saved. Try a lower --learning-rate than {config.learning_rate:g} or "
-                f"--critic-learning-rate than {config.critic_learning_rate:g}."
-            )
+        if not metrics.pop("finite", True) or not all(map(math.isfinite, metrics.values())):
+            raise self._diverged()
         self.steps += collected.steps
         self.iterations += 1
         self.episodes = collected.episodes
@@ -67,14 +63,17 @@ class Trainer:
 
     def policy(self) -> Policy:
         """A NumPy copy of the current policy."""
-        with self._at_rest():
-            return self.agent.snapshot()
+        with self.at_rest():
+            policy = self.agent.snapshot()
+        self._require_finite(policy.weights)
+        return policy
 
     def state(self) -> Arrays:
         """All that training depends on, by name."""
-        with self._at_rest():
+        with self.at_rest():
             variables = self.agent.variables | self.update.variables
             arrays = {name: variable.numpy() for name, variable in variables.items()}
+        self._require_finite(arrays)
         arrays |= {f"collector/{name}": array for name, array in self.collector.state.items()}
         arrays["counters"] = np.array([self.steps, self.iterations])
         return arrays | {"schedule": np.array(self.schedule, np.float64)}
@@ -97,9 +96,22 @@ class Trainer:
 
     def _learn(self, collected: Collected, rate: float) -> dict[str, float]:
         rollout = collected.rollout
+        if self.config.whole_episodes and len(collected.episodes) < self.config.num_envs:
+            return {}  # time ran out, and unfinished episodes have no return
         if self.iterations == 0:  # warms the normaliser up
             self.agent.policy.observe(flat(rollout.observations), flat(rollout.valid))
         return self.update(rollout, generator(self.config.seed, Stream.UPDATE, self.iterations), rate)
+
+    def _require_finite(self, arrays: Arrays) -> None:
+        if not all(np.isfinite(array).all() for array in arrays.values()):
+            raise self._diverged()
+
+    def _diverged(self) -> Diverged:
+        return Diverged(
+            f"The update after step {self.steps:,} gave NaN or infinity, which was not saved. "
+            f"Try a lower --learning-rate than {self.config.learning_rate:g} or "
+            f"--critic-learning-rate than {self.config.critic_learning_rate:g}."
+        )
 
     def _new_collector(self, agent: Agent, index: int) -> Collector:
         if self.config.backend == "compiled":
@@ -108,8 +120,9 @@ class Trainer:
             self.task, self.config, lambda: agent.snapshot(with_value=False).weights, index
         )
 
-    def _at_rest(self):
-        return self._team.lock if self._team else nullcontext()
+    def at_rest(self) -> AbstractContextManager[object]:
+        """Keeps a3c's threads from changing the weights."""
+        return self.collector.lock if isinstance(self.collector, AsynchronousTeam) else nullcontext()
 
 
 def episode_metrics(episodes: list[Episode], prefix: str = "episode") -> dict[str, float]:

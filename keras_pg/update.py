@@ -1,5 +1,6 @@
 """One iteration's gradient steps, over epochs and minibatches, as a single compiled call."""
 
+import math
 from collections.abc import Callable, Sequence
 
 import numpy as np
@@ -16,36 +17,42 @@ MONITORED_ROWS = 512  # the KL, entropy and std are measured on a sample this la
 
 
 class Descent:
-    """An optimiser with the variables that it moves."""
+    """An optimiser with the variables that it moves.
 
-    def __init__(
-        self, name: str, variables: Sequence[keras.Variable], rate: float, config: Config
-    ) -> None:
-        self.variables, self.rate, self.max_norm = variables, rate, config.max_gradient_norm
+    It sees them as one vector, because XLA compiles and launches a few kernels for each variable.
+    """
+
+    def __init__(self, name: str, variables: Sequence[keras.Variable], config: Config) -> None:
+        self.variables, self.max_norm = variables, config.max_gradient_norm
+        self.sizes = [math.prod(variable.shape) for variable in variables]
+        self.move = keras.Variable("zeros", (sum(self.sizes),), "float32", name="move")
         kind = keras.optimizers.Adam if config.optimizer == "adam" else keras.optimizers.SGD
-        self.optimizer = kind(rate, name=f"{name}_optimizer")
-        self.optimizer.build(variables)
+        self.optimizer = kind(name=f"{name}_optimizer")
+        self.optimizer.build([self.move])
 
     def apply(self, gradients: list[Tensor]) -> None:
+        gradient = tf.concat([tf.reshape(part, [-1]) for part in gradients], axis=0)
         if self.max_norm:
-            gradients, _ = tf.clip_by_global_norm(gradients, self.max_norm)
-        self.optimizer.apply(gradients, self.variables)
+            gradient *= self.max_norm / tf.maximum(tf.norm(gradient), self.max_norm)
+        self.move.assign(tf.zeros_like(gradient))
+        self.optimizer.apply([gradient], [self.move])
+        for variable, move in zip(self.variables, tf.split(self.move, self.sizes), strict=True):
+            variable.assign_add(tf.reshape(move, variable.shape))
 
 
 class Update:
     def __init__(self, agent: Agent, config: Config) -> None:
         self.agent, self.config, self.learner = agent, config, Learner(agent, config)
-        self.policy = Descent("policy", agent.policy.trainable_weights, config.learning_rate, config)
+        self.policy = Descent("policy", agent.policy.trainable_weights, config)
         self.descents = [self.policy]
         if agent.critics:
-            rate = config.critic_learning_rate
-            self.critic = Descent("critic", agent.critic_variables, rate, config)
+            self.critic = Descent("critic", agent.critic_variables, config)
             self.descents.append(self.critic)
         owners = self.learner.weight_moments, *(descent.optimizer for descent in self.descents)
         self.variables = {v.path: v for owner in owners for v in owner.variables}
         self._moved_too_far = tf.Variable(False, trainable=False)
         self._metric_names: list[str] = []
-        self._run = None
+        self._run = compiled(self.run)
 
     def __call__(self, rollout: Rollout, rng: np.random.Generator, rate: float) -> dict[str, float]:
         """Learns from a rollout at this share of the initial learning rates."""
@@ -53,15 +60,13 @@ class Update:
         # Shuffled in NumPy, which is many times faster at it than XLA.
         order = np.stack([rng.permutation(rows) for _ in range(self.config.epochs)], dtype=np.int32)
         noise = self.agent.task.actions.noise(rng, rows if "q" in self.agent.critics else 0)
-        arguments = rollout, order, noise, np.float32(rate)
-        if self._run is None:
-            self._run = compiled(self.run)
+        arguments = rollout, order, noise, self.rates(rate)
         values = self._run(*arguments).numpy().tolist()
         return dict(zip(self._metric_names, values, strict=True))
 
-    def run(self, rollout: Rollout, order: Tensor, noise: Tensor, rate: Tensor) -> Tensor:
+    def run(self, rollout: Rollout, order: Tensor, noise: Tensor, rates: Tensor) -> Tensor:
         config, learner, policy = self.config, self.learner, self.agent.policy
-        self.set_rate(rate)
+        self.set_rates(rates)
         observations, samples, valid = map(flat, (rollout.observations, rollout.samples, rollout.valid))
         features = policy.features(observations)
         watched = [
@@ -75,7 +80,7 @@ class Update:
 
         def learn(orders: Tensor) -> Tensor:
             batch, fit = learner.prepare(rollout, noise, old_log_pi)
-            self.rescale_critics(batch)
+            learner.rescale_critics(batch)
             losses = [sweep(self.policy_step, batch, orders, config.minibatches), 0.0]
             if self.agent.critics:
                 losses[1] = sweep(self.critic_step, batch, orders, config.critic_minibatches or 1)
@@ -114,13 +119,13 @@ class Update:
         self.critic.apply(gradients)
         return loss
 
-    def rescale_critics(self, batch: Batch) -> None:
-        for name, critic in self.agent.critics.items():
-            critic.rescale(batch.targets[name], batch.valid)
+    def rates(self, share: float) -> np.ndarray:
+        initial = self.config.learning_rate, self.config.critic_learning_rate
+        return np.multiply(share, initial, dtype=np.float32)
 
-    def set_rate(self, share: Tensor) -> None:
-        for descent in self.descents:
-            descent.optimizer.learning_rate.assign(descent.rate * share)
+    def set_rates(self, rates: Tensor) -> None:
+        for index, descent in enumerate(self.descents):
+            descent.optimizer.learning_rate.assign(rates[index])
 
     def weights_are_finite(self) -> Tensor:
         weights = [v for v in self.agent.variables.values() if v.dtype == "float32"]

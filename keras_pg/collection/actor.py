@@ -83,7 +83,7 @@ class Actor:
             if time.monotonic() > deadline:
                 break
         rollout = Rollout(*(np.array(column, np.float32) for column in zip(*steps, strict=True)))
-        return Collected(rollout, episodes, np.count_nonzero(rollout.valid))
+        return Collected(rollout, episodes, int(np.count_nonzero(rollout.valid)))
 
     def _noises(self, rng: np.random.Generator, correlation: float) -> Iterator[np.ndarray]:
         job = self.assignment

@@ -9,7 +9,7 @@ from keras_pg.collection.rollout import Collected, Request, Rollout
 from keras_pg.config import Config
 from keras_pg.environments.batch import Episode
 from keras_pg.environments.compiled import load_twin
-from keras_pg.environments.spaces import Leaf
+from keras_pg.environments.spaces import part_at
 from keras_pg.environments.task import Task
 from keras_pg.equations import tensor_ops
 from keras_pg.equations.noise import hold
@@ -43,14 +43,12 @@ class Simulation:
         self.task, self.policy, self.twin = task, policy, load_twin(task.source)
 
     def observe(self, state: Tensor) -> Tensor:
-        """Flat rows, as `ObservationEncoding.write` makes them."""
-        observation, parts = self.twin.observe(state), {}
-        for path, leaf, place in self.task.observations.parts:
-            part = observation
-            for key in path:
-                part = part[key]
-            parts[place.start] = flat_rows(leaf, part)
-        return tf.concat([parts[start] for start in sorted(parts)], axis=1)
+        observation, encoding = self.twin.observe(state), self.task.observations
+        values = [
+            tf.cast(part_at(observation, path), tf.int64 if leaf.discrete else tf.float32)
+            for path, leaf, _ in encoding.parts
+        ]
+        return encoding.join(values, tensor_ops)
 
     def step(
         self, state: Tensor, length: Tensor, total: Tensor, noise: Tensor | None, seed: Tensor
@@ -69,13 +67,6 @@ class Simulation:
             Episode(total, int(length), bool(terminated), length == cut_at and not terminated)
             for total, length, terminated in np.stack([totals, lengths, ends], axis=1).tolist()
         ]
-
-
-def flat_rows(leaf: Leaf, values: Tensor) -> Tensor:
-    values = tf.reshape(values, (-1, leaf.size))
-    if leaf.discrete:
-        values = tf.cast(values, tf.int64) - leaf.low.astype(np.int64)
-    return tf.cast(values, tf.float32)
 
 
 class CompiledCollector:
@@ -108,7 +99,7 @@ class CompiledCollector:
         self.state = {"physics": physics, "length": length, "total_reward": total, "noise": noise[-1]}
         valid, ended, *outcomes = tally.numpy()
         episodes = self.simulation.episodes(*(outcome[ended > 0] for outcome in outcomes))
-        return Collected(rollout, episodes, np.count_nonzero(valid))
+        return Collected(rollout, episodes, int(np.count_nonzero(valid)))
 
     def unroll(
         self, carried: tuple[Tensor, ...], noise: Tensor, seed: Tensor

@@ -62,6 +62,7 @@ class EnvironmentBatch(ExitStack):
                     f"{self.name} returned the same environment twice. Make a new one on each "
                     "call, or use --num-envs 1 --eval-every 0."
                 )
+            self.callback(self.slots.clear)  # some simulators are freed only when collected
             self.enter_context(unfinished.pop_all())
 
     def reset(self, index: int, seed: int | None = None) -> None:

@@ -7,7 +7,7 @@ import inspect
 import json
 import os
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -33,11 +33,14 @@ class Source:
     kwargs: Mapping[str, Any]
     max_episode_steps: int | None
     wrappers: tuple[tuple[Callable[..., Any], Mapping[str, Any]], ...]
+    registrations: tuple[EnvSpec, ...]  # ids that a function may call gym.make on in a worker
 
     def with_kwargs(self, kwargs: Mapping[str, Any]) -> "Source":
         return dataclasses.replace(self, kwargs={**self.kwargs, **kwargs})
 
     def make(self) -> gym.Env[Any, Any]:
+        for spec in self.registrations:
+            gym.registry.setdefault(spec.id, spec)
         kwargs = json.loads(json.dumps(self.kwargs))  # each instance may change its own copy
         registered = self.spec.kwargs if self.spec else {}
         _check_call(self.create, self.name, "--env-kwargs", **{**registered, **kwargs})
@@ -77,9 +80,7 @@ def load_source(config: Config) -> Source:
     name = config.env if isinstance(config.env, str) else getattr(found, "__name__", "function")
     spec, stock_id = None, None
     if isinstance(found, EnvSpec):
-        entry_point = found.entry_point
-        if isinstance(entry_point, str) and entry_point.startswith("gymnasium.envs."):
-            stock_id = found.id
+        entry_point, stock_id = found.entry_point, found.id if _is_stock(found) else None
         create = _import_name(entry_point) if isinstance(entry_point, str) else entry_point
         spec = dataclasses.replace(found, entry_point=create)
     else:
@@ -89,7 +90,21 @@ def load_source(config: Config) -> Source:
     if inspect.isclass(create):
         _require_env_class(create, name)
     wrappers = tuple(_load_wrapper(text) for text in config.wrapper)
-    return Source(name, create, spec, stock_id, config.env_kwargs, config.max_episode_steps, wrappers)
+    registrations = () if inspect.isclass(create) else tuple(_registrations())
+    kwargs, time_limit = config.env_kwargs, config.max_episode_steps
+    return Source(name, create, spec, stock_id, kwargs, time_limit, wrappers, registrations)
+
+
+def _is_stock(spec: EnvSpec) -> bool:
+    return isinstance(spec.entry_point, str) and spec.entry_point.startswith("gymnasium.envs.")
+
+
+def _registrations() -> Iterator[EnvSpec]:
+    for spec in list(gym.registry.values()):
+        if isinstance(spec.entry_point, str) and spec.entry_point.startswith("__main__:"):
+            yield dataclasses.replace(spec, entry_point=_import_name(spec.entry_point))
+        else:
+            yield spec
 
 
 def anchored(reference: str) -> str:

@@ -1,11 +1,12 @@
 """From an observation to a flat float32 row, and from rows to a network's input."""
 
+from collections.abc import Sequence
 from types import ModuleType
 from typing import Any
 
 import numpy as np
 
-from keras_pg.environments.spaces import Leaf, Path, Tree, columns, leaves
+from keras_pg.environments.spaces import Leaf, Path, Tree, columns, leaves, part_at
 from keras_pg.equations.sampling import Array, clip
 
 FEATURE_LIMIT = 10.0
@@ -46,14 +47,22 @@ class ObservationEncoding:
         """Checked rows for one observation or a batch, and whether it was a batch."""
         values = [self._part(observations, path) for path, _, _ in self.parts]
         batch = values[0].shape[:1] if values[0].ndim > len(self.parts[0][1].shape) else ()
-        rows = np.empty((*(batch or (1,)), self.width), np.float32)
-        for (path, leaf, place), value in zip(self.parts, values, strict=True):
+        for (path, leaf, _), value in zip(self.parts, values, strict=True):
             if value.shape != batch + leaf.shape:
                 raise self._wrong_shape(path, leaf, value)
-            flat = value.reshape(-1, leaf.size)
-            rows[:, place] = flat - leaf.low.astype(int) if leaf.discrete else flat
+        rows = self.join(values, np)
         self.check(rows)
         return rows, bool(batch)
+
+    def join(self, values: Sequence[Array], xp: ModuleType) -> Array:
+        """Rows from a batch of values for each of `parts`."""
+        flat = {}
+        for (_, leaf, place), value in zip(self.parts, values, strict=True):
+            part = xp.reshape(value, (-1, leaf.size))
+            if leaf.discrete:
+                part = part - leaf.low.astype(np.int64)
+            flat[place.start] = xp.astype(part, "float32")
+        return xp.concatenate([flat[start] for start in sorted(flat)], 1)
 
     def legal(self, rows: np.ndarray) -> np.ndarray:
         """Which entries are finite and, for choices, in range. A Box may leave its bounds."""
@@ -95,10 +104,8 @@ class ObservationEncoding:
 
     @staticmethod
     def _part(observation: Any, path: Path) -> np.ndarray:
-        part = observation
         try:
-            for key in path:
-                part = part[key]
+            part = part_at(observation, path) if path else observation
         except (KeyError, IndexError, TypeError):
             raise BadObservation(f"{name_of(path)} is missing from {observation!r:.200}") from None
         try:

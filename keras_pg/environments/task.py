@@ -1,7 +1,7 @@
 """What the trainer needs to know about an environment, found by trying one instance."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Protocol
 
 import gymnasium as gym
 import numpy as np
@@ -11,7 +11,7 @@ from keras_pg.environments.batch import EnvironmentBatch
 from keras_pg.environments.compiled import why_no_twin
 from keras_pg.environments.loading import Source, time_limit_of
 from keras_pg.environments.observations import ObservationEncoding
-from keras_pg.environments.spaces import describe
+from keras_pg.environments.spaces import describe, mismatch
 from keras_pg.errors import EnvironmentFault, UsageError
 from keras_pg.seeding import Stream, generator, seeded_globals
 
@@ -24,7 +24,7 @@ class Task:
     time_limit: int | None
     cut_at: int | None  # where we end an episode, if there is no time limit
     solved_at: float | None
-    renders: bool
+    render_modes: tuple[str, ...]
     why_no_twin: str | None
 
     @property
@@ -55,6 +55,27 @@ def inspect_task(source: Source, longest_episode: int) -> Task:
     return task
 
 
+class HasSpaces(Protocol):
+    @property
+    def observations(self) -> ObservationEncoding: ...
+
+    @property
+    def actions(self) -> ActionEncoding: ...
+
+
+def require_same_spaces(trained: HasSpaces, task: Task, subject: str) -> None:
+    differences = {
+        "observation": mismatch(trained.observations.tree, task.observations.tree, bounds=False),
+        "action": mismatch(trained.actions.tree, task.actions.tree, bounds=True),
+    }
+    for role, difference in differences.items():
+        if difference:
+            raise UsageError(
+                f"{subject} has another {role} space than the policy: {difference}. "
+                "Use an environment with the spaces that the policy is trained on."
+            )
+
+
 def _read(source: Source, env: gym.Env[Any, Any], longest_episode: int) -> Task:
     for name in ("observation_space", "action_space"):
         if getattr(env, name, None) is None:
@@ -68,6 +89,6 @@ def _read(source: Source, env: gym.Env[Any, Any], longest_episode: int) -> Task:
         time_limit=time_limit,
         cut_at=None if time_limit else longest_episode,
         solved_at=spec.reward_threshold if spec else None,
-        renders="rgb_array" in env.metadata.get("render_modes", ()),
+        render_modes=tuple(env.metadata.get("render_modes") or ()),
         why_no_twin=why_no_twin(source, env),
     )

@@ -35,7 +35,10 @@ def approximate_kl(log_ratios: Tensor, valid: Tensor) -> Tensor:
 
 
 def explained_variance(*, targets: Tensor, predictions: Tensor, valid: Tensor) -> Tensor:
-    """1 − Var(target − prediction) / Var(target): 1 is perfect, 0 no better than a constant."""
+    """1 − Var(target − prediction) / Var(target): 1 is perfect, 0 no better than a constant.
+
+    It stops at −99, because targets that barely vary would send it to −∞.
+    """
     error = root_mean_square(centred(targets - predictions, valid), valid)
     spread = root_mean_square(centred(targets, valid), valid)
-    return 1 - tf.square(tf.math.divide_no_nan(error, spread))
+    return 1 - tf.square(tf.minimum(tf.math.divide_no_nan(error, spread), 10.0))

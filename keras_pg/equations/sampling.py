@@ -30,6 +30,11 @@ def activate(values: Array, activation: str, xp: ModuleType) -> Array:
     return xp.tanh(values) if activation == "tanh" else xp.maximum(values, 0.0)
 
 
+def damped(hidden: Array) -> Array:
+    """The std head's input. At full size, its many weights collapse the std within a few updates."""
+    return hidden * hidden.shape[-1] ** -0.5
+
+
 def sample(distribution: Distribution, noise: Array, xp: ModuleType) -> Array:
     """a = μ + σ ε for normal ε, and argmax(logits + g) for Gumbel g. No noise gives the mode."""
     mean, log_std, logits = distribution

@@ -9,7 +9,7 @@ from keras_pg.config import Config
 from keras_pg.environments.actions import ActionEncoding
 from keras_pg.environments.observations import ObservationEncoding
 from keras_pg.equations import tensor_ops
-from keras_pg.equations.sampling import MAX_LOG_STD, MIN_LOG_STD, Distribution
+from keras_pg.equations.sampling import MAX_LOG_STD, MIN_LOG_STD, Distribution, damped
 from keras_pg.networks.dense import Dense, Trunk
 from keras_pg.networks.normaliser import Normaliser
 
@@ -57,7 +57,7 @@ class PolicyNetwork(keras.layers.Layer):
             mean = self.mean_head(hidden)
             log_std = self.log_std_offset
             if self.std_mode == "network":
-                log_std = self.std_head(hidden) + log_std
+                log_std = self.std_head(damped(hidden)) + log_std
             elif self.std_mode == "parameter":
                 log_std = self.log_std + log_std
             log_std = tf.clip_by_value(log_std, MIN_LOG_STD, MAX_LOG_STD)

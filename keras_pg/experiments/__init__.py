@@ -1,0 +1,1 @@
+"""Many runs at once: comparing, tuning, and their statistics and figures."""

@@ -1,0 +1,109 @@
+"""Gets a run ready to train: a new one, or one that is resumed. Nothing here needs TensorFlow."""
+
+import dataclasses
+import time
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import filelock
+
+from keras_pg.config import Config
+from keras_pg.environments.task import require_same_spaces
+from keras_pg.errors import UsageError
+from keras_pg.plan import Plan, make_plan
+from keras_pg.runs import checkpoints
+from keras_pg.runs.checkpoints import Checkpoint
+from keras_pg.runs.folder import Run, claim, lock, new_folder, open_run
+from keras_pg.settings import Layer, flag
+
+# The settings that may differ from a checkpoint's.
+ADJUSTABLE = (
+    "steps",
+    "max_seconds",
+    "checkpoint_seconds",
+    "eval_every",
+    "eval_episodes",
+    "solved_at",
+    "keep",
+    "video",
+    "workers",
+    "cluster",
+    "threads",
+)
+
+
+@dataclass(frozen=True)
+class Launch:
+    plan: Plan
+    run: Run
+    lock: filelock.BaseFileLock
+    checkpoint: Checkpoint | None = None
+    started_at: float = field(default_factory=time.monotonic)
+
+
+def start(plan: Plan) -> Launch:
+    config = plan.config
+    _reach_cluster(config)
+    label = f"{config.algo}-seed{config.seed}"
+    run, held = claim(config.run_dir or new_folder(plan.task.source.name, label))
+    run.write_settings(config)
+    return Launch(plan, run, held)
+
+
+def resume(path: str | Path, given: Layer) -> Launch:
+    run = open_run(path)
+    if given.get("run_dir", run.path).resolve() != run.path.resolve():
+        raise UsageError("--resume continues a run in its own folder. Leave --run-dir out.")
+    checkpoints.load_latest(run.checkpoints)  # refuses a newer format before its settings puzzle us
+    return reopen(run, make_plan(run.settings() | given))
+
+
+def reopen(run: Run, plan: Plan) -> Launch:
+    """Continues `run` under `plan`, if the two agree."""
+    held = lock(run.path)
+    try:
+        checkpoint, damage = checkpoints.load_latest(run.checkpoints)
+        require_same_settings(run, checkpoint.settings if checkpoint else run.settings(), plan.config)
+        if checkpoint:
+            require_same_spaces(checkpoint.policy, plan.task, f"The environment of {run.path}")
+            if checkpoint.settings["steps"] != plan.config.steps < checkpoint.steps:
+                raise UsageError(
+                    f"--steps {plan.config.steps:,} is fewer than the {checkpoint.steps:,} that "
+                    f"{run.path} has taken. --steps is the total, so give a larger one."
+                )
+        _reach_cluster(plan.config)
+        run.write_settings(plan.config)
+    except BaseException:
+        held.release()
+        raise
+    return Launch(dataclasses.replace(plan, notes=tuple(damage)), run, held, checkpoint)
+
+
+def require_same_settings(run: Run, recorded: Layer, config: Config) -> None:
+    before, now = Config(**recorded).portable(), config.portable()
+    for name in Config.model_fields:
+        old, new = before.get(name), now.get(name)
+        if old == new or name in ADJUSTABLE:
+            continue
+        if name == "env" and (old is None or new is None or _has_moved(old, new)):
+            continue
+        if name == "wrapper" and len(old or ()) == len(new or ()):
+            if all(a == b or _has_moved(a, b) for a, b in zip(old or (), new or (), strict=True)):
+                continue
+        raise UsageError(
+            f"{flag(name)} {new!r} conflicts with {run.path}, which was trained with {old!r}. "
+            f"Only {', '.join(map(flag, ADJUSTABLE))} can change. For the rest, start a new run."
+        )
+
+
+def _has_moved(old: str, new: str) -> bool:
+    """Whether `old` named a file that is gone, and `new` names the same thing elsewhere."""
+    file, in_file, name = old.rpartition(".py:")
+    return bool(in_file) and not Path(f"{file}.py").exists() and new.endswith(f":{name}")
+
+
+def _reach_cluster(config: Config) -> None:
+    if config.cluster:
+        from keras_pg.cluster import connect
+
+        connect(config.cluster)

@@ -1,0 +1,1 @@
+"""A run's folder, and each thing that is kept in it."""
