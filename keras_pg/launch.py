@@ -66,17 +66,21 @@ def reopen(run: Run, plan: Plan) -> Launch:
         require_same_settings(run, checkpoint.settings if checkpoint else run.settings(), plan.config)
         if checkpoint:
             require_same_spaces(checkpoint.policy, plan.task, f"The environment of {run.path}")
-            if checkpoint.settings["steps"] != plan.config.steps < checkpoint.steps:
-                raise UsageError(
-                    f"--steps {plan.config.steps:,} is fewer than the {checkpoint.steps:,} that "
-                    f"{run.path} has taken. --steps is the total, so give a larger one."
-                )
+            require_enough_steps(run, plan.config.steps, checkpoint.settings["steps"], checkpoint.steps)
         _reach_cluster(plan.config)
         run.write_settings(plan.config)
     except BaseException:
         held.release()
         raise
     return Launch(dataclasses.replace(plan, notes=tuple(damage)), run, held, checkpoint)
+
+
+def require_enough_steps(run: Run, wanted: int, planned: int, taken: int) -> None:
+    if wanted < min(planned, taken):
+        raise UsageError(
+            f"--steps {wanted:,} is fewer than the {taken:,} that {run.path} has taken. "
+            "--steps is the total, so give a larger one."
+        )
 
 
 def require_same_settings(run: Run, recorded: Layer, config: Config) -> None:

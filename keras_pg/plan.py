@@ -13,7 +13,7 @@ from keras_pg.config import Config
 from keras_pg.environments.loading import Source, anchored, load_source
 from keras_pg.environments.task import Task, inspect_task, require_same_spaces
 from keras_pg.errors import UsageError
-from keras_pg.settings import Layer, flag, resolve, validate
+from keras_pg.settings import Layer, flag, merge, resolve, validate
 
 # Below this many steps per worker and iteration, messages cost more than a second core saves.
 STEPS_WORTH_A_WORKER = 256
@@ -43,6 +43,14 @@ def make_plan(given: Layer) -> Plan:
     config = config.model_copy(update=_automatic_choices(config, task))
     _check_memory(config, task)
     return Plan(config, task, eval_task, _notes(given, config, task))
+
+
+def varied(plan: Plan, settings: Layer) -> Plan:
+    """The same environment under other learning settings."""
+    config = Config(**merge(dict(plan.config), validate(settings)))
+    _check_algorithm(config, plan.task)
+    _check_memory(config, plan.task)
+    return Plan(config, plan.task, plan.eval_task)
 
 
 def _automatic_choices(config: Config, task: Task) -> dict[str, Any]:

@@ -65,6 +65,11 @@ def given(**values: Any) -> Layer:
     return validate(typed, flag)
 
 
+def require_count(name: str, value: int) -> None:
+    if value < 1:
+        raise UsageError(f"{name} cannot be {value}: expected 1 or more.")
+
+
 @contextmanager
 def before_training() -> Iterator[None]:
     """An exception in the user's code keeps its traceback, and exits as a wrong environment."""

@@ -113,13 +113,13 @@ def lock(folder: Path) -> filelock.BaseFileLock:
 def claim(path: Path) -> tuple[Run, filelock.BaseFileLock]:
     """Takes a folder that is new or empty."""
     run = Run(path.expanduser())
-    _require_vacant(run)
+    require_vacant(run)
     try:
         run.path.mkdir(parents=True, exist_ok=True)
         held = lock(run.path)
     except OSError as error:
         raise UsageError(f"Cannot write to {path}: {error.strerror}. Choose another --run-dir.") from None
-    _require_vacant(run)  # another trainer may have come and gone meanwhile
+    require_vacant(run)  # another trainer may have come and gone meanwhile
     return run, held
 
 
@@ -142,7 +142,7 @@ def folder_name(text: str) -> str:
     return re.sub(r"[^\w.-]+", "_", text).strip("._") or "unnamed"
 
 
-def _require_vacant(run: Run) -> None:
+def require_vacant(run: Run) -> None:
     if run.path.is_file() or any(
         entry.name != LOCK and entry.suffix != ".partial" for entry in run.path.glob("*")
     ):

@@ -1,0 +1,70 @@
+from pathlib import Path
+
+import tyro
+
+from keras_pg.cli.flags import Settings, before_training, given, require_count
+from keras_pg.errors import TrainingError, UsageError
+from keras_pg.settings import Layer, merge, read_layer, validate
+
+
+def command(
+    settings: Settings,
+    algos: tuple[str, ...] = (),
+    config: tyro.conf.UseAppendAction[tuple[tuple[Path, ...], ...]] = (),
+    seeds: int = 5,
+    jobs: int | None = None,
+) -> None:
+    """Run algorithms or settings files across seeds. Run it again to finish what was interrupted.
+
+    Args:
+        algos: The algorithms to compare.
+        config: TOML files to compare; with --algos, each is run with each algorithm.
+        seeds: How many seeds, counted from --seed.
+        jobs: Runs at a time; by default one per core.
+    """
+    flags = given(**vars(settings))
+    require_count("--seeds", seeds)
+    layers = variants_of([file for files in config for file in files], algos, flags)
+
+    from keras_pg.display import plain_console
+    from keras_pg.experiments.compare import compare, experiment_folder
+    from keras_pg.experiments.figures import comparison_figure
+    from keras_pg.experiments.jobs import plan_variant
+    from keras_pg.experiments.results import table
+    from keras_pg.experiments.runners import open_runner
+    from keras_pg.runs.folder import Run, folder_name, new_folder
+
+    with before_training():
+        plans = {label: plan_variant(layer) for label, layer in layers.items()}
+    plans = {label or plan.config.algo: plan for label, plan in plans.items()}
+    first = next(iter(plans.values()))
+    folder = experiment_folder(flags.get("run_dir") or new_folder(first.task.source.name, "compare"))
+    chosen = range(first.config.seed, first.config.seed + seeds)
+    with open_runner(folder, jobs, flags.get("cluster")) as runner:
+        results = compare(plans, chosen, folder, runner)
+    groups = {
+        label: [Run(folder / folder_name(label) / f"seed-{seed}") for seed in chosen]
+        for label in plans
+    }
+    comparison_figure(results, groups).savefig(folder / "results.png")
+    plain_console().print(table(results))
+    print(f"Wrote results.csv, runs.csv and results.png in {folder}")
+    if failed := sum(result.failed for result in results):
+        raise TrainingError(
+            f"{failed} runs failed, as shown above and in runs.csv. Each counts as unsolved, with "
+            "the lowest return of any run. Run the command again to retry them."
+        )
+
+
+def variants_of(files: list[Path], algos: tuple[str, ...], flags: Layer) -> dict[str, Layer]:
+    if algos and "algo" in flags:
+        raise UsageError("--algo and --algos were both given. Keep --algos.")
+    stems = [file.stem for file in files]
+    names = stems if len(set(stems)) == len(stems) else [str(f.with_suffix("")) for f in files]
+    bases = {name: read_layer(file.expanduser()) for name, file in zip(names, files, strict=True)}
+    choices = {algo: validate({"algo": algo}, lambda _: "--algos") for algo in algos}
+    return {
+        " ".join(filter(None, (name, algo))): merge(base, flags, choice)
+        for name, base in (bases or {"": {}}).items()
+        for algo, choice in (choices or {"": {}}).items()
+    }

@@ -1,0 +1,51 @@
+import shlex
+from pathlib import Path
+
+from keras_pg.cli.flags import Settings, before_training, given, require_count
+from keras_pg.errors import UsageError
+from keras_pg.settings import merge, read_layer
+
+
+def command(
+    settings: Settings,
+    trials: int = 30,
+    space: Path | None = None,
+    config: Path | None = None,
+    confirm_seeds: int = 3,
+    jobs: int | None = None,
+) -> None:
+    """Search for better settings, and write best.toml. Settings that you give stay fixed.
+
+    Args:
+        trials: Trials in all; run the command again to finish them, or with more to add some.
+        space: A TOML file of ranges and choices that override the algorithm's own.
+        config: A TOML file of settings that stay fixed.
+        confirm_seeds: Fresh seeds on which the three leaders meet the defaults.
+        jobs: Runs at a time; by default one per core.
+    """
+    fixed = merge(read_layer(config.expanduser()) if config else {}, given(**vars(settings)))
+    require_count("--trials", trials)
+    require_count("--confirm-seeds", confirm_seeds)
+
+    from keras_pg.display import plain_console
+    from keras_pg.experiments.compare import experiment_folder
+    from keras_pg.experiments.jobs import plan_variant
+    from keras_pg.experiments.results import table
+    from keras_pg.experiments.runners import open_runner
+    from keras_pg.experiments.search_space import default_space, read_space
+    from keras_pg.experiments.tune import confirm, search
+    from keras_pg.runs.folder import new_folder
+
+    overrides = read_space(space.expanduser()) if space else {}
+    with before_training():
+        base = plan_variant({"seed": 100} | fixed)  # leaves the low seeds fresh for `train`
+    free = {k: v for k, v in (default_space(base) | overrides).items() if k not in fixed}
+    if not free:
+        raise UsageError("Every setting in the space is fixed. Give fewer, or add some with --space.")
+    folder = experiment_folder(fixed.get("run_dir") or new_folder(base.task.source.name, "tune"))
+    with open_runner(folder, jobs, fixed.get("cluster")) as runner:
+        leaders = search(base, free, trials, folder, runner, print)
+        winner, results = confirm(base, fixed, leaders, confirm_seeds, folder, runner, print)
+    plain_console().print(table(results))
+    best = shlex.quote(str(folder / "best.toml"))
+    print(f"The best on fresh seeds: {winner}. Train with:\n  keras-pg train --config {best}")

@@ -1,0 +1,69 @@
+"""Variants across seeds, each as an ordinary run folder."""
+
+import traceback
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from pathlib import Path
+
+from keras_pg.display import number
+from keras_pg.errors import TrainingError, UsageError
+from keras_pg.experiments.jobs import is_finished, placed, run_of, train_or_resume
+from keras_pg.experiments.results import Outcome, Result, outcome_of, summarise, write_tables
+from keras_pg.experiments.runners import Runner, run_jobs
+from keras_pg.plan import Plan
+from keras_pg.runs.folder import folder_name
+
+
+def experiment_folder(path: Path) -> Path:
+    folder = path.expanduser().absolute()
+    if (folder / "checkpoints").is_dir():
+        raise UsageError(f"--run-dir {path} is a single run's folder. Choose another.")
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise UsageError(f"Cannot create {path}: {error.strerror}. Choose another --run-dir.") from None
+    return folder
+
+
+def compare(
+    variants: Mapping[str, Plan],
+    seeds: Sequence[int],
+    folder: Path,
+    runner: Runner,
+    report: Callable[[str], None] = print,
+) -> list[Result]:
+    """Trains what `folder` still lacks, then writes results.csv and runs.csv there."""
+    if len({folder_name(label).lower() for label in variants}) < len(variants):
+        raise UsageError(f"{', '.join(variants)} would share a folder. Rename one of the files.")
+    plans = {
+        (label, seed): placed(plan, folder / folder_name(label) / f"seed-{seed}", seed=seed)
+        for seed in seeds
+        for label, plan in variants.items()
+    }
+    jobs = {key: partial(train_or_resume, plan) for key, plan in plans.items() if not is_finished(plan)}
+    report(f"{len(plans)} runs in {folder}: {len(plans) - len(jobs)} finished, {len(jobs)} to go.")
+    errors = {}
+    for (label, seed), error in run_jobs(runner, jobs):
+        if error is None:
+            summary = run_of(plans[label, seed]).summary
+            score = number(summary["return_mean"])
+            report(f"{label}, seed {seed}: {score} in {summary['seconds']:.0f} s")
+        else:
+            errors[label, seed] = f"{type(error).__name__}: {error}"
+            report(f"{label}, seed {seed}: failed. {explain(error)}")
+    outcomes = [
+        Outcome(label, seed, error=errors[label, seed])
+        if (label, seed) in errors
+        else outcome_of(label, seed, run_of(plan), plan.config.solved_at)
+        for (label, seed), plan in plans.items()
+    ]
+    results = summarise(outcomes)
+    write_tables(folder, results, outcomes)
+    return results
+
+
+def explain(error: BaseException) -> str:
+    """Our own errors by their message, and the user's with their traceback."""
+    if isinstance(error, TrainingError | UsageError):
+        return str(error)
+    return "".join(traceback.format_exception(error))

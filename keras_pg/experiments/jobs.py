@@ -1,0 +1,51 @@
+"""One run of an experiment: planned here, trained wherever a runner puts it."""
+
+import dataclasses
+from pathlib import Path
+
+from keras_pg import launch
+from keras_pg.api import execute
+from keras_pg.display import Display
+from keras_pg.interrupts import Patience
+from keras_pg.plan import Plan, make_plan
+from keras_pg.runs.folder import Run, open_run, require_vacant
+from keras_pg.settings import Layer
+
+# The cores go to running several at once.
+SHARING_THE_MACHINE = {"threads": 1, "video": False}
+
+
+def plan_variant(settings: Layer) -> Plan:
+    alone = {name: value for name, value in settings.items() if name not in ("cluster", "run_dir")}
+    return make_plan(SHARING_THE_MACHINE | {"workers": 0} | alone)
+
+
+def placed(plan: Plan, folder: Path, **changes: object) -> Plan:
+    config = plan.config.model_copy(update={"run_dir": folder, **changes})
+    return dataclasses.replace(plan, config=config)
+
+
+def run_of(plan: Plan) -> Run:
+    assert plan.config.run_dir is not None
+    return Run(plan.config.run_dir)
+
+
+def is_finished(plan: Plan) -> bool:
+    """Refuses a folder that holds something else, so that no old result passes for this one."""
+    run, config = run_of(plan), plan.config
+    if not run.config_file.is_file():
+        require_vacant(run)
+        return False
+    recorded = open_run(run.path).settings()
+    launch.require_same_settings(run, recorded, config)
+    if not run.summary_file.is_file():
+        return False
+    launch.require_enough_steps(run, config.steps, recorded["steps"], run.summary["steps"])
+    decisive = ("steps", "max_seconds", "eval_episodes", "keep")
+    return all(recorded.get(name) == getattr(config, name) for name in decisive)
+
+
+def train_or_resume(plan: Plan, display: Display | None = None) -> None:
+    run = run_of(plan)
+    ready = launch.reopen(run, plan) if run.config_file.is_file() else launch.start(plan)
+    execute(ready, display or Display(quiet=True), Patience())

@@ -1,0 +1,148 @@
+"""Runs jobs side by side, in processes here or as tasks on a Ray cluster."""
+
+import os
+import signal
+import uuid
+from collections import deque
+from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import FIRST_COMPLETED, Future, wait
+from contextlib import closing, suppress
+from pathlib import Path
+from typing import Any, Protocol, TypeVar
+
+import loky
+
+from keras_pg.errors import UsageError
+from keras_pg.interrupts import Interrupted, Patience, handling
+from keras_pg.processes import spawn
+
+Key = TypeVar("Key")
+Job = Callable[[], Any]
+
+JOBS_PER_PROCESS = 10  # reuse saves importing TensorFlow, but XLA never frees what it compiled
+
+
+class Runner(Protocol):
+    slots: int
+
+    def submit(self, job: Job) -> Future[Any]: ...
+
+    def interrupt(self) -> None:
+        """Asks the running jobs to save and stop."""
+
+    def close(self) -> None: ...
+
+
+class Process:
+    """One slot. A crash in it takes no other job down."""
+
+    def __init__(self) -> None:
+        self.executor, self.jobs = spawn(1), 0
+        self.id = self.executor.submit(os.getpid)
+        self.latest: Future[Any] = self.id
+
+    @property
+    def spent(self) -> bool:
+        crashed = isinstance(self.latest.exception(), loky.BrokenProcessPool)
+        return crashed or self.jobs >= JOBS_PER_PROCESS
+
+
+class LocalRunner:
+    def __init__(self, slots: int) -> None:
+        self.slots = slots
+        self.processes: list[Process] = []
+
+    def submit(self, job: Job) -> Future[Any]:
+        process = next((each for each in self.processes if each.latest.done()), None)
+        if process and process.spent:
+            process.executor.shutdown(kill_workers=True)
+            self.processes.remove(process)
+            process = None
+        if process is None:
+            self.processes.append(process := Process())
+        process.latest, process.jobs = process.executor.submit(job), process.jobs + 1
+        return process.latest
+
+    def interrupt(self) -> None:
+        for process in self.processes:
+            with suppress(ProcessLookupError, loky.BrokenProcessPool):
+                os.kill(process.id.result(), signal.SIGTERM)
+
+    def close(self) -> None:
+        for process in self.processes:
+            process.executor.shutdown(kill_workers=True)
+
+
+class RayRunner:
+    def __init__(self, address: str, slots: int | None, folder: Path) -> None:
+        from keras_pg import cluster
+
+        cluster.connect(address)
+        self.cluster, self.ray = cluster, cluster.ray
+        self._require_shared(folder)
+        self.slots = slots or max(int(self.ray.cluster_resources().get("CPU", 1)), 1)
+        # A task whose node is lost is run again, and resumes from its checkpoint.
+        self.task = self.ray.remote(num_cpus=1, max_calls=JOBS_PER_PROCESS)(_run_packed)
+        self.references: list[Any] = []
+
+    def submit(self, job: Job) -> Future[Any]:
+        self.references.append(self.task.remote(self.cluster.pack(job)))
+        future: Future[Any] = self.references[-1].future()
+        return future
+
+    def interrupt(self) -> None:
+        for reference in self.references:
+            self.ray.cancel(reference)
+
+    def close(self) -> None:
+        self.interrupt()
+
+    def _require_shared(self, folder: Path) -> None:
+        marker = folder / f".shared-{uuid.uuid4().hex}"
+        marker.touch()
+        look = self.ray.remote(num_cpus=0)(lambda path: os.path.exists(path))
+        try:
+            for node in (node for node in self.ray.nodes() if node["Alive"]):
+                there = self.ray.util.scheduling_strategies.NodeAffinitySchedulingStrategy(
+                    node["NodeID"], soft=False
+                )
+                if not self.ray.get(look.options(scheduling_strategy=there).remote(str(marker))):
+                    raise UsageError(
+                        f"The node at {node['NodeManagerAddress']} cannot see {folder}. Put "
+                        "--run-dir on storage that every node mounts at the same path."
+                    )
+        finally:
+            marker.unlink()
+
+
+def _run_packed(job: bytes) -> Any:
+    from keras_pg.cluster import unpack
+
+    return unpack(job)()
+
+
+def open_runner(folder: Path, slots: int | None, cluster: str | None) -> closing[Runner]:
+    if slots is not None and slots < 1:
+        raise UsageError(f"--jobs cannot be {slots}: expected 1 or more.")
+    runner = RayRunner(cluster, slots, folder) if cluster else LocalRunner(slots or loky.cpu_count())
+    return closing(runner)
+
+
+def run_jobs(runner: Runner, jobs: Mapping[Key, Job]) -> Iterator[tuple[Key, Any]]:
+    """Yields each job's result, or the exception that ended it, as it finishes."""
+    waiting, signals = deque(jobs.items()), Patience()
+    running: dict[Future[Any], Key] = {}
+    with handling(signals):
+        while running or (waiting and not signals.received):
+            while waiting and len(running) < runner.slots and not signals.received:
+                key, job = waiting.popleft()
+                running[runner.submit(job)] = key
+            done = wait(running, timeout=0.5, return_when=FIRST_COMPLETED).done
+            if signals.received:
+                runner.interrupt()
+            for future in done:
+                key = running.pop(future)
+                if not signals.received:
+                    yield key, future.exception() or future.result()
+    if signals.received:
+        raise Interrupted(signals.received[0], "Interrupted. Run the same command again to go on.")
