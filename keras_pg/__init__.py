@@ -13,7 +13,16 @@ if TYPE_CHECKING:
     from keras_pg.runs.folder import load
     from keras_pg.trainer import Trainer
 
-__all__ = ["Config", "Trainer", "TrainingError", "Twin", "UsageError", "__version__", "load", "train"]
+__all__ = [
+    "Config",
+    "Trainer",
+    "TrainingError",
+    "Twin",
+    "UsageError",
+    "__version__",
+    "load",
+    "train",
+]
 
 # Imported on first use, so that `load` and the command line start without TensorFlow.
 _HOMES = {

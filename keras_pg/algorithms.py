@@ -27,6 +27,7 @@ class Algorithm:
 
 
 ONE_STEP_PER_BATCH = {
+    "entropy_bonus": 0.0,
     "epochs": 1,
     "minibatches": 1,
     "refresh_advantages": False,
@@ -35,7 +36,12 @@ ONE_STEP_PER_BATCH = {
 }
 # Clipping the gradient would shrink that of long episodes more than that of short ones.
 EPISODES = ONE_STEP_PER_BATCH | {"whole_episodes": True, "max_gradient_norm": 0.0}
-SEGMENTS = ONE_STEP_PER_BATCH | {"rollout_steps": 16, "learning_rate": 1e-3}
+# A policy that outruns its critic follows the critic's errors.
+SEGMENTS = ONE_STEP_PER_BATCH | {
+    "rollout_steps": 16,
+    "learning_rate": 5e-4,
+    "critic_minibatches": 4,
+}
 
 ALGORITHMS = {
     "reinforce": Algorithm(

@@ -31,7 +31,9 @@ def prepare(
     given: Layer, config: Config | str | Path | None, resume: str | Path | None
 ) -> launching.Launch:
     if config is not None:
-        lower = config.given() if isinstance(config, Config) else read_layer(Path(config).expanduser())
+        lower = (
+            config.given() if isinstance(config, Config) else read_layer(Path(config).expanduser())
+        )
         given = merge(lower, given)
     return launching.start(make_plan(given)) if resume is None else launching.resume(resume, given)
 

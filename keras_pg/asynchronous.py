@@ -1,4 +1,4 @@
-"""A3C: threads that compute gradients on stale copies of the weights and apply them as they come."""
+"""A3C: threads that take gradients on stale copies of the weights and apply them as they come."""
 
 import threading
 from collections import deque
@@ -22,7 +22,9 @@ Result = tuple[Collected, dict[str, float]]
 class Member:
     """One thread's environments and its private copy of the networks."""
 
-    def __init__(self, shared: Agent, update: Update, connect: Callable[[Agent], Collector]) -> None:
+    def __init__(
+        self, shared: Agent, update: Update, connect: Callable[[Agent], Collector]
+    ) -> None:
         self.shared, self.agent = shared, Agent(shared.task, update.config)
         self.learner, self.collector = Learner(self.agent, update.config), connect(self.agent)
         self.copy_weights = tf.function(self._copy_weights, autograph=False)

@@ -34,7 +34,7 @@ if keras.backend.backend() != "tensorflow":
 
 
 def use_cpu(threads: int) -> None:
-    """Networks this small belong on the CPU. A program that has started TensorFlow keeps its own."""
+    """Networks this small belong on the CPU. If TensorFlow has started, its set-up stays."""
     with suppress(RuntimeError):
         tf.config.set_visible_devices([], "GPU")
         tf.config.threading.set_intra_op_parallelism_threads(threads)

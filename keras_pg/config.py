@@ -90,7 +90,7 @@ class Config(BaseModel):
     """In ppo, how far the probability ratio may leave 1."""
     target_kl: NonNegative = 0.0
     """In ppo, stop an iteration's policy steps once the KL passes this; 0 never stops."""
-    entropy_bonus: NonNegative = 0.0
+    entropy_bonus: NonNegative = 0.01
     """The weight of the policy's entropy in the objective."""
     async_threads: Count = 2
     """In a3c, the threads that each collect from num_envs environments and apply gradients."""
@@ -111,9 +111,9 @@ class Config(BaseModel):
     """The std at the start, where a bounded action spans −1 to 1."""
     std_decay: Annotated[Number, Field(gt=0, le=1)] = 1.0
     """A learned std is multiplied by a factor that falls geometrically from 1 to this."""
-    noise_correlation: Annotated[Number, Field(ge=0, lt=1)] = 0.0
-    """At the start, the chance that a step keeps the exploration noise of the step before."""
-    noise_fade: Share = 0.2
+    noise_correlation: Annotated[Number, Field(ge=0, lt=1)] | None = None
+    """The chance that a step keeps the last one's noise; by default 0.95, or 0 with choices."""
+    noise_fade: Share = 0.05
     """The share of the run over which noise_correlation falls to 0; 0 keeps it throughout."""
 
     num_envs: Count = 16
@@ -130,7 +130,7 @@ class Config(BaseModel):
     """Recompute weights and targets before every pass, with the critic as it then stands."""
     optimizer: Literal["adam", "sgd"] = "adam"
     """Adam, or plain gradient steps."""
-    learning_rate: Positive = 5e-4
+    learning_rate: Positive = 3e-4
     """The policy's learning rate at the start."""
     critic_learning_rate: Positive = 1e-3
     """The critic's learning rate at the start."""

@@ -45,7 +45,9 @@ class Display:
         config, task = launch.plan.config, launch.plan.task
         where = config.backend + (f", {config.workers} workers" if config.workers else "")
         first = launch.checkpoint.steps if launch.checkpoint else 0
-        span = f"from step {first:,} to {config.steps:,}" if first else f"for {config.steps:,} steps"
+        span = (
+            f"from step {first:,} to {config.steps:,}" if first else f"for {config.steps:,} steps"
+        )
         self.note(
             f"Training {config.algo} on {task.source.name} ({where}, seed {config.seed}) {span}, "
             f"logging to {launch.run.path}"

@@ -3,6 +3,7 @@
 import dataclasses
 import time
 from dataclasses import dataclass, field
+from itertools import zip_longest
 from pathlib import Path
 
 import filelock
@@ -63,10 +64,14 @@ def reopen(run: Run, plan: Plan) -> Launch:
     held = lock(run.path)
     try:
         checkpoint, damage = checkpoints.load_latest(run.checkpoints)
-        require_same_settings(run, checkpoint.settings if checkpoint else run.settings(), plan.config)
+        require_same_settings(
+            run, checkpoint.settings if checkpoint else run.settings(), plan.config
+        )
         if checkpoint:
             require_same_spaces(checkpoint.policy, plan.task, f"The environment of {run.path}")
-            require_enough_steps(run, plan.config.steps, checkpoint.settings["steps"], checkpoint.steps)
+            require_enough_steps(
+                run, plan.config.steps, checkpoint.settings["steps"], checkpoint.steps
+            )
         _reach_cluster(plan.config)
         run.write_settings(plan.config)
     except BaseException:
@@ -91,9 +96,9 @@ def require_same_settings(run: Run, recorded: Layer, config: Config) -> None:
             continue
         if name == "env" and (old is None or new is None or _has_moved(old, new)):
             continue
-        if name == "wrapper" and len(old or ()) == len(new or ()):
-            if all(a == b or _has_moved(a, b) for a, b in zip(old or (), new or (), strict=True)):
-                continue
+        wrappers = zip_longest(old or (), new or (), fillvalue="") if name == "wrapper" else None
+        if wrappers and all(a == b or _has_moved(a, b) for a, b in wrappers):
+            continue
         raise UsageError(
             f"{flag(name)} {new!r} conflicts with {run.path}, which was trained with {old!r}. "
             f"Only {', '.join(map(flag, ADJUSTABLE))} can change. For the rest, start a new run."

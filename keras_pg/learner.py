@@ -28,6 +28,7 @@ class Batch(NamedTuple):
     valid: Tensor
     weights: Tensor
     targets: dict[str, Tensor]
+    predictions: dict[str, Tensor]
     old_log_pi: Tensor
 
     def rows(self, indices: Tensor) -> "Batch":
@@ -77,11 +78,15 @@ class Learner:
         return loss, tape.gradient(loss, variables)
 
     def prepare(self, rollout: Rollout, noise: Tensor, old_log_pi: Tensor) -> tuple[Batch, Tensor]:
-        """The rollout's rows with their weights and targets, and the critic's explained variance."""
-        weights, targets, fit = targets_of(self.agent, rollout, noise, self.config)
-        features, valid = self.agent.policy.features(flat(rollout.observations)), flat(rollout.valid)
+        """The rollout's rows with their weights and targets, and the explained variance."""
+        weights, targets, predictions, fit = targets_of(self.agent, rollout, noise, self.config)
+        features, valid = (
+            self.agent.policy.features(flat(rollout.observations)),
+            flat(rollout.valid),
+        )
         weights = self.scaled(weights, valid)
-        return Batch(features, flat(rollout.samples), valid, weights, targets, old_log_pi), fit
+        samples = flat(rollout.samples)
+        return Batch(features, samples, valid, weights, targets, predictions, old_log_pi), fit
 
     def scaled(self, weights: Tensor, valid: Tensor) -> Tensor:
         config = self.config
@@ -99,7 +104,7 @@ class Learner:
 
     def rescale_critics(self, batch: Batch) -> None:
         for name, critic in self.agent.critics.items():
-            critic.rescale(batch.targets[name], batch.valid)
+            critic.rescale(batch.targets[name], batch.predictions[name], batch.valid)
 
     def log_pi(self, features: Tensor, samples: Tensor) -> Tensor:
         return log_probability(self.agent.policy(features), samples)

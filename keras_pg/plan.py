@@ -1,4 +1,4 @@
-"""Everything that can be decided, or refused, before TensorFlow is imported or a file is written."""
+"""All that can be decided, or refused, before TensorFlow is imported or a file is written."""
 
 from dataclasses import dataclass
 from itertools import pairwise
@@ -58,6 +58,8 @@ def _automatic_choices(config: Config, task: Task) -> dict[str, Any]:
     on_twin = backend == "compiled" and not config.eval_env_kwargs
     defaults = {
         "workers": 0 if backend == "compiled" else _workers(config, task),
+        # Held noise finds sparse rewards, but on choices it can lock in a poor habit.
+        "noise_correlation": 0.0 if task.actions.categoricals else 0.95,
         "threads": 2,
         "eval_every": max(config.steps // 10, 1),
         "selection_episodes": 500 if on_twin else min(config.eval_episodes, 10),

@@ -44,7 +44,7 @@ class Schedule(NamedTuple):
 
     def noise_correlation(self, config: Config, steps: int) -> float:
         faded = self.progress(steps) / config.noise_fade if config.noise_fade else 0.0
-        return config.noise_correlation * max(1 - faded, 0)
+        return (config.noise_correlation or 0.0) * max(1 - faded, 0)
 
     def _leg_share(self, steps: int) -> float:
         return min((steps - self.start_steps) / max(self.total_steps - self.start_steps, 1), 1)

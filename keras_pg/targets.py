@@ -18,6 +18,7 @@ class Targets(NamedTuple):
 
     weights: Tensor
     for_critics: dict[str, Tensor]
+    predictions: dict[str, Tensor]
     explained_variance: Tensor
 
 
@@ -43,7 +44,9 @@ def returns_of(rollout: Rollout, next_values: Tensor, config: Config) -> Tensor:
     return tf.broadcast_to(returns[:1], tf.shape(returns)) if config.trajectory_return else returns
 
 
-def next_values_of(agent: Agent, name: str, rollout: Rollout, noise: Tensor, config: Config) -> Tensor:
+def next_values_of(
+    agent: Agent, name: str, rollout: Rollout, noise: Tensor, config: Config
+) -> Tensor:
     """V(s′), or Q(s′, a′) for an a′ drawn from the policy, or the largest Q(s′, ·)."""
     critic, features = agent.critics[name], agent.policy.features(flat(rollout.next_observations))
     if name == "v":
@@ -76,4 +79,4 @@ def targets_of(agent: Agent, rollout: Rollout, noise: Tensor, config: Config) ->
     else:
         returns, fit = flat(returns_of(rollout, tf.zeros(shape), config)), tf.zeros(())
     weights = algorithm.weight(Estimates(returns, **predictions))
-    return Targets(*tf.nest.map_structure(tf.stop_gradient, (weights, for_critics, fit)))
+    return tf.nest.map_structure(tf.stop_gradient, Targets(weights, for_critics, predictions, fit))

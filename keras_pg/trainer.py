@@ -100,7 +100,9 @@ class Trainer:
             return {}  # time ran out, and unfinished episodes have no return
         if self.iterations == 0:  # warms the normaliser up
             self.agent.policy.observe(flat(rollout.observations), flat(rollout.valid))
-        return self.update(rollout, generator(self.config.seed, Stream.UPDATE, self.iterations), rate)
+        return self.update(
+            rollout, generator(self.config.seed, Stream.UPDATE, self.iterations), rate
+        )
 
     def _require_finite(self, arrays: Arrays) -> None:
         if not all(np.isfinite(array).all() for array in arrays.values()):
@@ -122,13 +124,17 @@ class Trainer:
 
     def at_rest(self) -> AbstractContextManager[object]:
         """Keeps a3c's threads from changing the weights."""
-        return self.collector.lock if isinstance(self.collector, AsynchronousTeam) else nullcontext()
+        return (
+            self.collector.lock if isinstance(self.collector, AsynchronousTeam) else nullcontext()
+        )
 
 
 def episode_metrics(episodes: list[Episode], prefix: str = "episode") -> dict[str, float]:
-    columns = {
+    columns: dict[str, list[float]] = {
         "return": [episode.total_reward for episode in episodes],
         "length": [episode.length for episode in episodes],
         "success_rate": [episode.success for episode in episodes if episode.success is not None],
     }
-    return {f"{prefix}/{name}": sum(values) / len(values) for name, values in columns.items() if values}
+    return {
+        f"{prefix}/{name}": sum(values) / len(values) for name, values in columns.items() if values
+    }

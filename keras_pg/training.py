@@ -30,14 +30,18 @@ DISK_ERRORS = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS)
 
 
 class Training:
-    def __init__(self, launch: Launch, trainer: Trainer, display: Display, signals: Patience) -> None:
+    def __init__(
+        self, launch: Launch, trainer: Trainer, display: Display, signals: Patience
+    ) -> None:
         self.launch, self.run, self.config = launch, launch.run, launch.plan.config
         self.trainer, self.display, self.signals = trainer, display, signals
         resumed = launch.checkpoint
         if resumed:
             trainer.restore(resumed.state)
         self.clock = resumed.clock if resumed else Clock()
-        self.selection = Selection(trainer, launch.plan.eval_task, resumed.best if resumed else None)
+        self.selection = Selection(
+            trainer, launch.plan.eval_task, resumed.best if resumed else None
+        )
         self.journal = Journal(self.run, self.config, trainer.steps)
         self.speed = 0.0
 
@@ -60,7 +64,9 @@ class Training:
         self.save()
         policy, step = self.export()
         if self.signals.received and self.trainer.steps < self.config.steps:
-            message = f"Saved at step {self.trainer.steps:,}. Continue with:\n  {self.run.resume_command}"
+            message = (
+                f"Saved at step {self.trainer.steps:,}. Continue with:\n  {self.run.resume_command}"
+            )
             raise Interrupted(self.signals.received[0], message)
         play = player(self.config, self.launch.plan.eval_task)
         summary = self.summary(score(play(policy, count=self.config.eval_episodes)), step)
@@ -81,7 +87,9 @@ class Training:
             before, began = trainer.steps, time.monotonic()
             metrics = trainer.iterate(deadline - began)
             now = time.monotonic()
-            self.time_iteration(trainer.steps - before, now - began, trainer.iterations - first_iteration)
+            self.time_iteration(
+                trainer.steps - before, now - began, trainer.iterations - first_iteration
+            )
             self.journal.add(metrics, trainer.episodes, now - began)
             self.display.advanced(trainer.steps, metrics.get("episode/return"), self.speed)
 
@@ -118,7 +126,9 @@ class Training:
     def save(self) -> None:
         trainer, clock = self.trainer, self.clock._replace(seconds=self.seconds)
         settings, best = self.config.portable(), self.selection.best
-        checkpoint = Checkpoint(trainer.steps, settings, trainer.state(), trainer.policy(), best, clock)
+        checkpoint = Checkpoint(
+            trainer.steps, settings, trainer.state(), trainer.policy(), best, clock
+        )
         checkpoints.save(self.run.checkpoints, checkpoint)
 
     def export(self) -> tuple[Policy, int]:
@@ -156,7 +166,9 @@ class Training:
             gif = short_clip(policy, task, self.config.seed, length)
             self.journal.events.clip(self.trainer.steps, gif)
         except Exception as error:  # everything that matters is saved by now
-            self.display.note(f"No clip for TensorBoard: rendering failed ({type(error).__name__}).")
+            self.display.note(
+                f"No clip for TensorBoard: rendering failed ({type(error).__name__})."
+            )
 
 
 def train_to_the_end(launch: Launch, display: Display, signals: Patience) -> None:

@@ -67,7 +67,9 @@ class Update:
     def run(self, rollout: Rollout, order: Tensor, noise: Tensor, rates: Tensor) -> Tensor:
         config, learner, policy = self.config, self.learner, self.agent.policy
         self.set_rates(rates)
-        observations, samples, valid = map(flat, (rollout.observations, rollout.samples, rollout.valid))
+        observations, samples, valid = map(
+            flat, (rollout.observations, rollout.samples, rollout.valid)
+        )
         features = policy.features(observations)
         watched = [
             tf.gather(column, order[0, :MONITORED_ROWS]) for column in (features, samples, valid)
@@ -133,7 +135,9 @@ class Update:
         return tf.cast(tf.reduce_all(tf.math.is_finite(everything)), tf.float32)
 
 
-def sweep(step: Callable[[Batch], Tensor], batch: Batch, orders: Tensor, minibatches: int) -> Tensor:
+def sweep(
+    step: Callable[[Batch], Tensor], batch: Batch, orders: Tensor, minibatches: int
+) -> Tensor:
     """Takes a step per minibatch of each shuffled order [epochs, rows]; gives the mean loss."""
     epochs, rows = orders.shape
     minibatches = min(minibatches, rows)

@@ -38,7 +38,9 @@ def command(
         plans = {label: plan_variant(layer) for label, layer in layers.items()}
     plans = {label or plan.config.algo: plan for label, plan in plans.items()}
     first = next(iter(plans.values()))
-    folder = experiment_folder(flags.get("run_dir") or new_folder(first.task.source.name, "compare"))
+    folder = experiment_folder(
+        flags.get("run_dir") or new_folder(first.task.source.name, "compare")
+    )
     chosen = range(first.config.seed, first.config.seed + seeds)
     with open_runner(folder, jobs, flags.get("cluster")) as runner:
         results = compare(plans, chosen, folder, runner)

@@ -79,4 +79,6 @@ def before_training() -> Iterator[None]:
         raise
     except Exception as error:
         traceback.print_exc()
-        raise UsageError(f"Loading the environment raised {error!r}. Its traceback is above.") from None
+        raise UsageError(
+            f"Loading the environment raised {error!r}. Its traceback is above."
+        ) from None

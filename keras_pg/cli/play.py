@@ -39,7 +39,9 @@ def command(
     with before_training():
         policy, task, config = reopen_policy(run, flags, episodes)
     playing = {"count": episodes, "seed": config.seed, "stochastic": stochastic}
-    for episode in record(policy, task, video, **playing) if video else show(policy, task, **playing):
+    for episode in (
+        record(policy, task, video, **playing) if video else show(policy, task, **playing)
+    ):
         cut = ", where it was cut" if episode.cut else ""
         print(f"Return {number(episode.total_reward)} in {episode.length:,} steps{cut}.")
     if video:

@@ -41,7 +41,9 @@ def command(
         base = plan_variant({"seed": 100} | fixed)  # leaves the low seeds fresh for `train`
     free = {k: v for k, v in (default_space(base) | overrides).items() if k not in fixed}
     if not free:
-        raise UsageError("Every setting in the space is fixed. Give fewer, or add some with --space.")
+        raise UsageError(
+            "Every setting in the space is fixed. Give fewer, or add some with --space."
+        )
     folder = experiment_folder(fixed.get("run_dir") or new_folder(base.task.source.name, "tune"))
     with open_runner(folder, jobs, fixed.get("cluster")) as runner:
         leaders = search(base, free, trials, folder, runner, print)

@@ -72,7 +72,9 @@ class Actor:
             after, rewards, terminated, truncated, ended = envs.step(
                 actions.split(actions.decode(samples, np), count), active
             )
-            steps.append(Rollout(observations, samples, rewards, after, terminated, truncated, valid))
+            steps.append(
+                Rollout(observations, samples, rewards, after, terminated, truncated, valid)
+            )
             for index, episode in ended.items():
                 episodes.append(episode)
                 if self.whole_episodes:
@@ -89,5 +91,6 @@ class Actor:
         job = self.assignment
         while True:
             fresh = job.task.actions.noise(rng, job.rollout_steps or NOISE_BLOCK, job.num_envs)
-            for self.noise in hold(rng, fresh, self.noise, correlation):
-                yield self.noise
+            for noise in hold(rng, fresh, self.noise, correlation):
+                self.noise = noise
+                yield noise

@@ -36,6 +36,10 @@ def tensor_seed(rng: np.random.Generator) -> np.ndarray:
     return rng.integers(2**30, size=2, dtype=np.int32)
 
 
+def step_seed(seed: Tensor, time: Tensor) -> Tensor:
+    return seed + tf.stack([0, 1 + time])
+
+
 class Simulation:
     """The policy acting on a twin."""
 
@@ -96,7 +100,12 @@ class CompiledCollector:
                 f"in iteration {request.iteration}. Correct it, or use --backend gymnasium."
             )
         physics, length, total = (part.numpy() for part in carried)
-        self.state = {"physics": physics, "length": length, "total_reward": total, "noise": noise[-1]}
+        self.state = {
+            "physics": physics,
+            "length": length,
+            "total_reward": total,
+            "noise": noise[-1],
+        }
         valid, ended, *outcomes = tally.numpy()
         episodes = self.simulation.episodes(*(outcome[ended > 0] for outcome in outcomes))
         return Collected(rollout, episodes, int(np.count_nonzero(valid)))
@@ -113,7 +122,7 @@ class CompiledCollector:
 
         def advance(time: Tensor, carried: tuple[Tensor, ...], log: tf.TensorArray) -> tuple:
             state, length, total = carried
-            step = simulation.step(state, length, total, noise[time], seed + [0, 1 + time])
+            step = simulation.step(state, length, total, noise[time], step_seed(seed, time))
             goes_on = (step.terminated == 0) & (step.length < self.limit)
             carried = (
                 tf.where(goes_on[:, None], step.next_state, starts[time]),
@@ -132,7 +141,9 @@ class CompiledCollector:
         if self.config.whole_episodes:  # the first episode is the one whose length equals the time
             valid = tf.cast(length == tf.range(1.0, steps + 1)[:, None], tf.float32)
         before, after = (
-            tf.reshape(simulation.observe(tf.reshape(part, (steps * count, -1))), (steps, count, -1))
+            tf.reshape(
+                simulation.observe(tf.reshape(part, (steps * count, -1))), (steps, count, -1)
+            )
             for part in (state, next_state)
         )
         rollout = Rollout(before, samples, rewards, after, terminated, truncated, valid)
@@ -159,8 +170,10 @@ class CompiledEvaluator:
         def unfinished(time: Tensor, state: Tensor, *tally: Tensor) -> Tensor:
             return (time < self.simulation.task.horizon) & tf.reduce_any(tally[-1] == 0)
 
-        def advance(time: Tensor, state: Tensor, total: Tensor, length: Tensor, ends: Tensor) -> tuple:
-            step = self.simulation.step(state, length, total, None, seed + [0, 1 + time])
+        def advance(
+            time: Tensor, state: Tensor, total: Tensor, length: Tensor, ends: Tensor
+        ) -> tuple:
+            step = self.simulation.step(state, length, total, None, step_seed(seed, time))
             over = ends > 0
             return (
                 time + 1,

@@ -59,7 +59,7 @@ class RayPool:
             ) from None
         if self.started and (replaced := sum(is_new for _, is_new in answers)):
             logger.warning(
-                "%d of %d actors were lost and replaced. Training goes on, with new episodes there.",
+                "%d of %d actors were lost and replaced. Training goes on, with new episodes.",
                 replaced,
                 len(answers),
             )

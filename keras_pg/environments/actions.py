@@ -37,8 +37,9 @@ def range_of(leaf: Leaf) -> Range:
     radius = np.where(closed, high / 2 - low / 2 + 0.5 * rounded, 1)
     wide = leaf.dtype == "float64" or (rounded and np.maximum(-low, high).max() > 2**24)
     dtype = np.float64 if wide else np.float32
-    centre, radius, low, high = (part.astype(dtype) for part in (centre, radius, low, high))
-    return Range(centre, radius, low, high, rounded)
+    return Range(
+        centre.astype(dtype), radius.astype(dtype), low.astype(dtype), high.astype(dtype), rounded
+    )
 
 
 class ActionEncoding:

@@ -105,7 +105,11 @@ class EnvironmentBatch(ExitStack):
             if over or slot.length == self.cut_at:
                 terminations[index], truncations[index] = bool(terminated), not terminated
                 ended[index] = Episode(
-                    float(slot.total_reward), slot.length, bool(terminated), not over, _success(info)
+                    float(slot.total_reward),
+                    slot.length,
+                    bool(terminated),
+                    not over,
+                    _success(info),
                 )
         self._check_rows(rows)
         self.observations = rows.copy() if ended else rows

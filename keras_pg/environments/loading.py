@@ -86,7 +86,9 @@ def load_source(config: Config) -> Source:
     else:
         create = found
     if not callable(create):
-        raise UsageError(f"--env {name} is {create!r}. Expected a class or function that makes one.")
+        raise UsageError(
+            f"--env {name} is {create!r}. Expected a class or function that makes one."
+        )
     if inspect.isclass(create):
         _require_env_class(create, name)
     wrappers = tuple(_load_wrapper(text) for text in config.wrapper)
@@ -143,7 +145,7 @@ def _load_wrapper(text: str) -> tuple[Callable[..., Any], Mapping[str, Any]]:
     except json.JSONDecodeError as error:
         raise UsageError(f"--wrapper {text}: expected JSON after the name ({error}).") from None
     wrap = _import_name(reference.rstrip(" :="))
-    _check_call(wrap, reference, '--wrapper \'module:Name {"keyword": 1}\'', None, **keywords)
+    _check_call(wrap, reference, "--wrapper 'module:Name {\"keyword\": 1}'", None, **keywords)
     return wrap, keywords
 
 
@@ -177,7 +179,9 @@ def _import(location: str) -> ModuleType:
 
 def _import_file(path: Path) -> ModuleType:
     if not path.is_file():
-        raise UsageError(f"There is no file {path}. Check the path, or name its new one with --env.")
+        raise UsageError(
+            f"There is no file {path}. Check the path, or name its new one with --env."
+        )
     if str(path.parent) not in sys.path:
         sys.path.insert(0, str(path.parent))  # so that the file can import its neighbours
     importlib.invalidate_caches()
@@ -203,7 +207,9 @@ def _origin(module_name: str) -> str | None:
     return spec.origin if spec else None
 
 
-def _check_call(call: Callable[..., Any], name: str, flag: str, /, *args: Any, **kwargs: Any) -> None:
+def _check_call(
+    call: Callable[..., Any], name: str, flag: str, /, *args: Any, **kwargs: Any
+) -> None:
     signature = inspect.signature(call)
     try:
         signature.bind(*args, **kwargs)
@@ -216,7 +222,7 @@ def _check_call(call: Callable[..., Any], name: str, flag: str, /, *args: Any, *
 
 def _require_env(env: Any, name: str) -> gym.Env[Any, Any]:
     _require_env_class(type(env), name)
-    return env  # type: ignore[no-any-return]
+    return env
 
 
 def _require_env_class(kind: type, name: str) -> None:

@@ -52,8 +52,8 @@ def describe(space: Any, role: str) -> Tree:
             return _leaf(space, True, 0, 1)
         case spaces.Tuple() if len(space):
             return tuple(describe(part, role) for part in space)
-        case spaces.Dict() if len(space) and all(isinstance(key, str) for key in space.keys()):
-            return {key: describe(space[key], role) for key in sorted(space.keys())}
+        case spaces.Dict() if len(space) and all(isinstance(key, str) for key in space.spaces):
+            return {key: describe(space[key], role) for key in sorted(space.spaces)}
     raise UsageError(
         f"The {role} space holds {type(space).__name__} ({space!r}), which is not supported. "
         "Expected Gymnasium's Box, Discrete, MultiDiscrete or MultiBinary, or a Tuple or "

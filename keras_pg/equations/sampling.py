@@ -31,7 +31,7 @@ def activate(values: Array, activation: str, xp: ModuleType) -> Array:
 
 
 def damped(hidden: Array) -> Array:
-    """The std head's input. At full size, its many weights collapse the std within a few updates."""
+    """The std head's input. At full size, its many weights soon collapse the std."""
     return hidden * hidden.shape[-1] ** -0.5
 
 

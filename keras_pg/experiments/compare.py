@@ -21,7 +21,9 @@ def experiment_folder(path: Path) -> Path:
     try:
         folder.mkdir(parents=True, exist_ok=True)
     except OSError as error:
-        raise UsageError(f"Cannot create {path}: {error.strerror}. Choose another --run-dir.") from None
+        raise UsageError(
+            f"Cannot create {path}: {error.strerror}. Choose another --run-dir."
+        ) from None
     return folder
 
 
@@ -40,7 +42,9 @@ def compare(
         for seed in seeds
         for label, plan in variants.items()
     }
-    jobs = {key: partial(train_or_resume, plan) for key, plan in plans.items() if not is_finished(plan)}
+    jobs = {
+        key: partial(train_or_resume, plan) for key, plan in plans.items() if not is_finished(plan)
+    }
     report(f"{len(plans)} runs in {folder}: {len(plans) - len(jobs)} finished, {len(jobs)} to go.")
     errors = {}
     for (label, seed), error in run_jobs(runner, jobs):

@@ -24,7 +24,9 @@ def find_runs(paths: Sequence[Path]) -> list[Run]:
         files = sorted(path.expanduser().rglob("metrics.csv"))
         inside = [file.parent.resolve() for file in files if Run(file.parent).config_file.is_file()]
         if not inside:
-            raise UsageError(f"There is no run in {path}. Name a run's folder, or one that holds runs.")
+            raise UsageError(
+                f"There is no run in {path}. Name a run's folder, or one that holds runs."
+            )
         folders += inside
     return [open_run(folder) for folder in dict.fromkeys(folders)]
 
@@ -50,7 +52,9 @@ def draw_curves(axes: Axes, groups: Mapping[str, Sequence[Run]], tag: str) -> in
     """Each group's interquartile mean, within its seeds' lowest and highest. Gives the count."""
     if tag not in metrics.TAGS:
         hint = did_you_mean(tag, metrics.TAGS)
-        raise UsageError(f"--tag cannot be {tag!r}: expected one of {', '.join(metrics.TAGS)}.{hint}")
+        raise UsageError(
+            f"--tag cannot be {tag!r}: expected one of {', '.join(metrics.TAGS)}.{hint}"
+        )
     lines, labels = [], []
     for label, runs in groups.items():
         curves = [metrics.curve(metrics.read_rows(run.metrics_file), tag) for run in runs]
@@ -60,7 +64,9 @@ def draw_curves(axes: Axes, groups: Mapping[str, Sequence[Run]], tag: str) -> in
         grid = np.linspace(first, last, POINTS)
         seeds = np.array([np.interp(grid, steps, values) for steps, values in curves])
         [line] = axes.plot(grid, interquartile_mean(seeds), marker="o" if first >= last else "")
-        axes.fill_between(grid, seeds.min(0), seeds.max(0), color=line.get_color(), alpha=0.15, lw=0)
+        axes.fill_between(
+            grid, seeds.min(0), seeds.max(0), color=line.get_color(), alpha=0.15, lw=0
+        )
         lines.append(line)
         labels.append(f"{label} ({len(curves)} seeds)" if len(curves) > 1 else label)
     if lines:

@@ -57,7 +57,9 @@ def _draw_maps(figure: SubFigure, policy: Policy) -> None:
         maps["V(s)"] = policy.values(rows, np)
     panels = figure.subplots(1, len(maps), squeeze=False)[0]
     for axes, (title, values) in zip(panels, maps.items(), strict=True):
-        figure.colorbar(axes.pcolormesh(first, second, values.reshape(RESOLUTION, RESOLUTION), rasterized=True))
+        figure.colorbar(
+            axes.pcolormesh(first, second, values.reshape(RESOLUTION, RESOLUTION), rasterized=True)
+        )
         axes.set(title=title, xlabel="observation 0", ylabel="observation 1")
 
 

@@ -63,7 +63,7 @@ def outcome_of(variant: str, seed: int, run: Run, solved_at: float | None) -> Ou
 
 
 def summarise(outcomes: Sequence[Outcome]) -> list[Result]:
-    """A failed run counts as unsolved, with the lowest return that any run of the comparison had."""
+    """A failed run counts as unsolved, with the lowest return of any run in the comparison."""
     lowest = min((o.return_mean for o in outcomes if o.return_mean is not None), default=0.0)
     judged = any(outcome.solved is not None for outcome in outcomes)
     results = []
@@ -73,7 +73,9 @@ def summarise(outcomes: Sequence[Outcome]) -> list[Result]:
         if result.failed < result.runs:
             returns = [lowest if o.return_mean is None else o.return_mean for o in own]
             low, high = bootstrap_interval(returns) or (None, None)
-            result = result._replace(iqm=float(interquartile_mean(returns)), iqm_low=low, iqm_high=high)
+            result = result._replace(
+                iqm=float(interquartile_mean(returns)), iqm_low=low, iqm_high=high
+            )
             result = result._replace(mean=statistics.fmean(returns), worst=min(returns))
         results.append(
             result._replace(
@@ -86,7 +88,10 @@ def summarise(outcomes: Sequence[Outcome]) -> list[Result]:
 
 
 def write_tables(folder: Path, results: Sequence[Result], outcomes: Sequence[Outcome]) -> None:
-    tables = {"results.csv": [Result._fields, *results], "runs.csv": [Outcome._fields, *outcomes]}
+    tables: dict[str, list[Sequence[Any]]] = {
+        "results.csv": [Result._fields, *results],
+        "runs.csv": [Outcome._fields, *outcomes],
+    }
     for name, rows in tables.items():
         text = io.StringIO()
         csv.writer(text).writerows([_inert(cell) for cell in row] for row in rows)
@@ -96,7 +101,14 @@ def write_tables(folder: Path, results: Sequence[Result], outcomes: Sequence[Out
 def table(results: Sequence[Result]) -> Table:
     shown = Table(box=None)
     shown.add_column("variant", overflow="fold")
-    for heading in ("IQM", "95% interval", "solved", "steps to\nsolve", "seconds\nto solve", "failed"):
+    for heading in (
+        "IQM",
+        "95% interval",
+        "solved",
+        "steps to\nsolve",
+        "seconds\nto solve",
+        "failed",
+    ):
         shown.add_column(heading, justify="right", overflow="fold")
     for r in results:
         low, high = r.iqm_low, r.iqm_high

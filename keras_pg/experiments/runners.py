@@ -124,7 +124,9 @@ def _run_packed(job: bytes) -> Any:
 def open_runner(folder: Path, slots: int | None, cluster: str | None) -> closing[Runner]:
     if slots is not None and slots < 1:
         raise UsageError(f"--jobs cannot be {slots}: expected 1 or more.")
-    runner = RayRunner(cluster, slots, folder) if cluster else LocalRunner(slots or loky.cpu_count())
+    runner = (
+        RayRunner(cluster, slots, folder) if cluster else LocalRunner(slots or loky.cpu_count())
+    )
     return closing(runner)
 
 

@@ -12,10 +12,23 @@ from keras_pg.plan import Plan
 from keras_pg.settings import Layer, read_toml, validate
 
 # These define the task or its measurement, so trials that varied them could not be compared.
-NOT_SEARCHABLE = (
-    "env env_kwargs wrapper max_episode_steps longest_episode backend algo seed steps run_dir "
-    "eval_every eval_env_kwargs workers cluster threads"
-).split()
+NOT_SEARCHABLE = {
+    "env",
+    "env_kwargs",
+    "wrapper",
+    "max_episode_steps",
+    "longest_episode",
+    "backend",
+    "algo",
+    "seed",
+    "steps",
+    "run_dir",
+    "eval_every",
+    "eval_env_kwargs",
+    "workers",
+    "cluster",
+    "threads",
+}
 
 
 class Range(BaseModel):

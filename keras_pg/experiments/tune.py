@@ -76,7 +76,12 @@ def run_trial(base: Plan, space: Space, folder: Path) -> str:
 
 
 def search(
-    base: Plan, space: Space, trials: int, folder: Path, runner: Runner, report: Callable[[str], None]
+    base: Plan,
+    space: Space,
+    trials: int,
+    folder: Path,
+    runner: Runner,
+    report: Callable[[str], None],
 ) -> dict[str, Layer]:
     """Runs the trials that the study still lacks, and gives the leaders' settings."""
     study = open_study(folder)
@@ -89,7 +94,9 @@ def search(
         report(outcome if isinstance(outcome, str) else f"A trial crashed. {explain(outcome)}")
     complete = study.get_trials(states=[TrialState.COMPLETE])
     if not complete:
-        raise TrainingError("No trial finished. Correct the failure above, and use a new --run-dir.")
+        raise TrainingError(
+            "No trial finished. Correct the failure above, and use a new --run-dir."
+        )
     leaders = sorted(complete, key=lambda trial: trial.values, reverse=True)[:LEADERS]
     return {f"trial-{trial.number}": trial.user_attrs["settings"] for trial in leaders}
 

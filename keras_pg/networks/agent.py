@@ -21,10 +21,9 @@ class Agent:
             name: Critic(name, inputs[name], config, rng)
             for name in ALGORITHMS[config.algo].critics
         }
+        networks: list[keras.Layer] = [self.policy, *self.critics.values()]
         self.variables: dict[str, keras.Variable] = {
-            variable.path: variable
-            for network in (self.policy, *self.critics.values())
-            for variable in network.weights
+            variable.path: variable for network in networks for variable in network.weights
         }
         self.critic_variables = [
             variable for critic in self.critics.values() for variable in critic.trainable_weights
@@ -38,7 +37,9 @@ class Agent:
         parts = [features, samples[:, : actions.gaussians]]
         if actions.categoricals:
             chosen = tf.cast(samples[:, actions.gaussians :], tf.int32)
-            parts.append(tf.reshape(tf.one_hot(chosen, actions.most_options), (-1, actions.gumbels)))
+            parts.append(
+                tf.reshape(tf.one_hot(chosen, actions.most_options), (-1, actions.gumbels))
+            )
         return tf.concat(parts, axis=1)
 
     def set_log_std_offset(self, offset: float) -> None:

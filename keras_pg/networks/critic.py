@@ -4,6 +4,7 @@ import numpy as np
 
 from keras_pg.backend import Tensor, keras, tf
 from keras_pg.config import Config
+from keras_pg.equations.objectives import root_mean_square
 from keras_pg.networks.dense import Dense, Trunk
 from keras_pg.networks.normaliser import Moments
 
@@ -27,7 +28,7 @@ class Critic(keras.layers.Layer):
         """Prediction minus target, in standardised units."""
         return self.head(self.trunk(inputs))[:, 0] - (targets - self.shift) / self.scale
 
-    def rescale(self, targets: Tensor, valid: Tensor) -> None:
+    def rescale(self, targets: Tensor, predictions: Tensor, valid: Tensor) -> None:
         """Follows the targets' mean and spread while keeping every prediction as it is.
 
         This is PopArt (van Hasselt et al., 2016). Only the first batch moves the predictions,
@@ -37,7 +38,9 @@ class Critic(keras.layers.Layer):
         self.moments.update(targets, valid)
         shift = tf.cast(self.moments.mean, tf.float32)
         scale = tf.cast(tf.sqrt(self.moments.variance), tf.float32)
-        scale = tf.maximum(scale, 1e-4 * tf.abs(shift))
+        # Targets that barely vary can still be far away, and steps of their spread would crawl.
+        distance = started * root_mean_square(targets - predictions, valid)
+        scale = tf.maximum(tf.maximum(scale, distance), 1e-4 * tf.abs(shift))
         scale = tf.where(scale > 0, scale, self.scale)
         self.head.kernel.assign(self.head.kernel * (self.scale / scale))
         self.head.bias.assign(started * (self.head.bias * self.scale + self.shift - shift) / scale)

@@ -40,7 +40,9 @@ def save(folder: Path, checkpoint: Checkpoint) -> None:
     if best:
         groups["best"] = best.policy.to_arrays()
         facts["best"] = best.score, best.step
-    arrays = {f"{group}/{name}": a for group, members in groups.items() for name, a in members.items()}
+    arrays = {
+        f"{group}/{name}": a for group, members in groups.items() for name, a in members.items()
+    }
     folder.mkdir(exist_ok=True)
     written = folder / f"step-{checkpoint.steps:012d}.npz"
     write_archive(written, arrays, facts)
@@ -59,7 +61,9 @@ def load_latest(folder: Path) -> tuple[Checkpoint | None, list[str]]:
         except Damaged as error:
             damage.append(str(error))
     if damage:
-        raise UsageError(f"{' '.join(damage)} No whole checkpoint is left. Restore one from a copy.")
+        raise UsageError(
+            f"{' '.join(damage)} No whole checkpoint is left. Restore one from a copy."
+        )
     return None, []
 
 
@@ -71,7 +75,9 @@ def _load(path: Path) -> Checkpoint:
     arrays, facts = read_archive(path)
 
     def group(prefix: str) -> Arrays:
-        return {name.removeprefix(prefix): a for name, a in arrays.items() if name.startswith(prefix)}
+        return {
+            name.removeprefix(prefix): a for name, a in arrays.items() if name.startswith(prefix)
+        }
 
     best = Best(Policy.from_arrays(group("best/")), *facts["best"]) if "best" in facts else None
     policy, clock = Policy.from_arrays(group("policy/")), Clock(*facts["clock"])

@@ -45,7 +45,10 @@ class EventLog:
         layers = {name: w for name, w in weights.items() if name.endswith(("/kernel", "/bias"))}
         self._write(
             step,
-            (Summary.Value(tag=f"weights/{name}", histo=_histogram(w)) for name, w in layers.items()),
+            (
+                Summary.Value(tag=f"weights/{name}", histo=_histogram(w))
+                for name, w in layers.items()
+            ),
         )
 
     def clip(self, step: int, gif: bytes) -> None:

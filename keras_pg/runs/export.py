@@ -52,7 +52,9 @@ def _module(policy: Policy) -> tf.Module:
         return _answer(policy, observation, lambda rows: policy.values(rows, tensor_ops))
 
     # With no declared shape, one endpoint takes one observation or a batch.
-    spec = spaces.map_leaves(lambda leaf: tf.TensorSpec(None, _dtype(leaf)), policy.observations.tree)
+    spec = spaces.map_leaves(
+        lambda leaf: tf.TensorSpec(None, _dtype(leaf)), policy.observations.tree
+    )
     module = tf.Module()
     module.act = tf.function(act, [spec], autograph=False)
     module.sample = tf.function(draw, [spec, tf.TensorSpec((), tf.int64)], autograph=False)
@@ -101,7 +103,9 @@ def _answer(policy: Policy, observation: Tree, respond: Callable[[Tensor], Tree]
         checks.append(tf.Assert(same, [message, found], summarize=8))
     with tf.control_dependencies(checks):
         response = respond(_rows(policy, values))
-    return spaces.map_leaves(lambda part: tf.reshape(part, _extend(batch, part.shape[1:])), response)
+    return spaces.map_leaves(
+        lambda part: tf.reshape(part, _extend(batch, part.shape[1:])), response
+    )
 
 
 def _extend(batch: Tensor, shape: tuple[int, ...]) -> Tensor:
@@ -131,6 +135,10 @@ def _actions(policy: Policy, rows: Tensor, seed: Tensor | None) -> Tree:
     if seed is not None:
         count = tf.shape(rows)[0]
         normal = tf.random.stateless_normal((count, actions.gaussians), tf.stack([seed, 0]))
-        uniform = tf.random.stateless_uniform((count, actions.gumbels), tf.stack([seed, 1]), 1e-20, 1)
+        uniform = tf.random.stateless_uniform(
+            (count, actions.gumbels), tf.stack([seed, 1]), 1e-20, 1
+        )
         noise = tf.concat([normal, -tf.math.log(-tf.math.log(uniform))], axis=1)
-    return actions.decode(sample(policy.distribution(rows, tensor_ops), noise, tensor_ops), tensor_ops)
+    return actions.decode(
+        sample(policy.distribution(rows, tensor_ops), noise, tensor_ops), tensor_ops
+    )

@@ -78,7 +78,9 @@ def open_run(path: str | Path) -> Run:
     run = Run(Path(path).expanduser())
     if not run.config_file.is_file():
         inside = sorted(run.path.glob("*/config.toml")) + sorted(run.path.glob("*/*/config.toml"))
-        hint = f"Did you mean {inside[-1].parent}?" if inside else "Runs are under logs/ by default."
+        hint = (
+            f"Did you mean {inside[-1].parent}?" if inside else "Runs are under logs/ by default."
+        )
         raise UsageError(f"{path} is not a run's folder: it holds no config.toml. {hint}")
     if run.summary_file.is_file():
         try:
@@ -118,7 +120,9 @@ def claim(path: Path) -> tuple[Run, filelock.BaseFileLock]:
         run.path.mkdir(parents=True, exist_ok=True)
         held = lock(run.path)
     except OSError as error:
-        raise UsageError(f"Cannot write to {path}: {error.strerror}. Choose another --run-dir.") from None
+        raise UsageError(
+            f"Cannot write to {path}: {error.strerror}. Choose another --run-dir."
+        ) from None
     require_vacant(run)  # another trainer may have come and gone meanwhile
     return run, held
 
@@ -134,7 +138,9 @@ def new_folder(env_name: str, label: str) -> Path:
         except FileExistsError:
             continue
         except OSError as error:
-            raise UsageError(f"Cannot create {path}: {error.strerror}. Choose a --run-dir.") from None
+            raise UsageError(
+                f"Cannot create {path}: {error.strerror}. Choose a --run-dir."
+            ) from None
     return path
 
 
@@ -146,5 +152,7 @@ def require_vacant(run: Run) -> None:
     if run.path.is_file() or any(
         entry.name != LOCK and entry.suffix != ".partial" for entry in run.path.glob("*")
     ):
-        remedy = f", or continue it with: {run.resume_command}" if run.config_file.is_file() else "."
+        remedy = (
+            f", or continue it with: {run.resume_command}" if run.config_file.is_file() else "."
+        )
         raise UsageError(f"--run-dir {run.path} is already in use. Choose an empty folder{remedy}")

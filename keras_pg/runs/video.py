@@ -67,7 +67,9 @@ class Film:
         if self.steps % self.stride == 0:
             frame: Any = env.render()
             if np.ndim(frame) != 3:
-                raise UsageError(f"render() gave {frame!r:.80}. Expected a [height, width, 3] array.")
+                raise UsageError(
+                    f"render() gave {frame!r:.80}. Expected a [height, width, 3] array."
+                )
             self.frames.append(np.array(frame, np.uint8)[..., :3])
             self.steps_per_second = env.metadata.get("render_fps") or 30.0
         if len(self.frames) > self.most:
@@ -105,7 +107,9 @@ def short_clip(policy: Policy, task: Task, seed: int, expected_steps: float) -> 
     child = spawn(1)
     try:
         child.submit(_prepare_child).result()
-        gif: bytes = child.submit(_clip, policy, task, seed, expected_steps).result(4 * CLIP_SECONDS)
+        gif: bytes = child.submit(_clip, policy, task, seed, expected_steps).result(
+            4 * CLIP_SECONDS
+        )
         return gif
     finally:
         child.shutdown(kill_workers=True)

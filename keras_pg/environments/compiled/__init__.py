@@ -1,6 +1,7 @@
 """Twins: an environment's physics in TensorFlow ops, so that XLA can compile whole rollouts."""
 
 import importlib
+from contextlib import closing
 from typing import Any, Protocol
 
 import gymnasium as gym
@@ -61,6 +62,6 @@ def load_twin(source: Source) -> Twin:
     if source.stock_id in STOCK_TWINS:
         twin = importlib.import_module(f"{__name__}.{STOCK_TWINS[source.stock_id][0]}")
         return twin
-    with source.make() as env:
+    with closing(source.make()) as env:
         twin = env.get_wrapper_attr("compiled_twin")()
-        return twin
+    return twin

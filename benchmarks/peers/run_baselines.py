@@ -1,0 +1,30 @@
+"""Stable-Baselines3, or SBX, which shares its interface."""
+
+import torch
+from stable_baselines3.common import vec_env
+from stable_baselines3.common.env_util import make_vec_env
+from timing import report, workload
+
+if __name__ == "__main__":
+    work = workload()
+    if work["library"] == "sbx":
+        from flax.linen import tanh as activation
+        from sbx import PPO
+    else:
+        from stable_baselines3 import PPO
+        from torch.nn import Tanh as activation
+    if work["vector"] == "SubprocVecEnv":
+        torch.set_num_threads(1)  # leaves the cores to the simulators
+    envs = make_vec_env(work["env"], work["num_envs"], vec_env_cls=getattr(vec_env, work["vector"]))
+    steps = work["num_envs"] * work["rollout_steps"]
+    model = PPO(
+        "MlpPolicy",
+        vec_env.VecNormalize(envs),
+        n_steps=work["rollout_steps"],
+        batch_size=steps // work["minibatches"],
+        n_epochs=work["epochs"],
+        policy_kwargs={"net_arch": {"pi": [64, 64], "vf": [64, 64]}, "activation_fn": activation},
+        device="cpu",
+    )
+    report(lambda: model.learn(steps, reset_num_timesteps=False), steps)
+    envs.close()

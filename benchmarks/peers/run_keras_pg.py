@@ -1,0 +1,20 @@
+from timing import report, workload
+
+import keras_pg
+
+# The peers' algorithm: one learned std, white noise, and advantages computed once per batch.
+AS_THE_PEERS = {
+    "algo": "ppo",
+    "hidden_sizes": (64, 64),
+    "std": "parameter",
+    "noise_correlation": 0,
+    "entropy_bonus": 0,
+    "refresh_advantages": False,
+    "learning_rate": 3e-4,
+    "steps": 10**12,
+}
+
+if __name__ == "__main__":
+    config = keras_pg.Config(**AS_THE_PEERS | workload())
+    with keras_pg.Trainer(config) as trainer:
+        report(trainer.iterate, config.num_envs * config.rollout_steps)

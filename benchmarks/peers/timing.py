@@ -1,0 +1,26 @@
+"""The one way in which every contestant is timed. It needs only the standard library."""
+
+import json
+import sys
+import time
+from collections.abc import Callable
+from typing import Any
+
+SECONDS = 5
+
+
+def workload() -> dict[str, Any]:
+    return json.loads(sys.argv[1])
+
+
+def report(iterate: Callable[[], object], steps_per_iteration: int) -> None:
+    """The first iteration counts as start-up. The second may compile too, and counts for nothing."""
+    iterate()
+    ready_at = time.time()
+    iterate()
+    began, count = time.perf_counter(), 0
+    while time.perf_counter() - began < SECONDS:
+        iterate()
+        count += 1
+    rate = count * steps_per_iteration / (time.perf_counter() - began)
+    print(json.dumps({"ready_at": ready_at, "rate": rate}))

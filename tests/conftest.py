@@ -1,0 +1,36 @@
+import signal
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from keras_pg.cli import main
+
+settings.register_profile(
+    "quick",
+    derandomize=True,
+    max_examples=30,
+    deadline=None,
+    database=None,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("quick")
+
+
+@pytest.fixture(autouse=True)
+def in_empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def cli(capsys):
+    """Runs the command line in this process, and gives its status, output and errors."""
+
+    def run(*arguments):
+        capsys.readouterr()
+        handler = signal.getsignal(signal.SIGTERM)
+        with pytest.raises(SystemExit) as stop:
+            main([str(argument) for argument in arguments])
+        signal.signal(signal.SIGTERM, handler)
+        return stop.value.code, *capsys.readouterr()
+
+    return run

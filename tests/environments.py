@@ -1,0 +1,185 @@
+"""Small environments with known right answers, written the way users write theirs."""
+
+import os
+import random
+import time
+from pathlib import Path
+
+import gymnasium as gym
+import numpy as np
+from gymnasium import spaces
+
+
+class Signal(gym.Env):
+    """One step. The observation is −1 or 1, and the action that matches it pays `prize`."""
+
+    def __init__(self, prize=1.0):
+        self.prize = prize
+        self.observation_space = spaces.Box(-1, 1, (1,))
+        self.action_space = spaces.Discrete(2)
+
+    def observe(self):
+        return np.float32([2 * self.bit - 1])
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.bit = int(self.np_random.integers(2))
+        return self.observe(), {}
+
+    def step(self, action):
+        won = action == self.bit
+        return self.observe(), self.prize * won, True, False, {"is_success": won}
+
+
+class Barometer(Signal):
+    """The signal rides on a large constant, beside a constant and a large distraction."""
+
+    def __init__(self, prize=1.0):
+        super().__init__(prize)
+        self.observation_space = spaces.Box(-1, 1, (3,), np.float64)  # bounds that it ignores
+
+    def observe(self):
+        return [101_325.0 + self.bit, -3.0, 1e9 * self.np_random.random()]
+
+
+class Cockpit(Signal):
+    """Nested spaces on both sides. It refuses an illegal action, and pays up to 1."""
+
+    def __init__(self):
+        self.observation_space = spaces.Dict(
+            {"z lamp": spaces.Discrete(2, start=5), "a/b": spaces.Tuple([spaces.Box(0, 1, (2, 2))])}
+        )
+        self.action_space = spaces.Dict(
+            lever=spaces.Box(100, 200, ()),
+            switches=spaces.Tuple(
+                [spaces.MultiDiscrete([2, 4], start=[-1, 3]), spaces.MultiBinary(1)]
+            ),
+        )
+
+    def observe(self):
+        parts = [("z lamp", 5 + self.bit), ("a/b", (self.np_random.random((2, 2), np.float32),))]
+        return dict(parts[:: 2 * self.bit - 1])
+
+    def step(self, action):
+        assert self.action_space.contains(action), action
+        dials, relay = action["switches"]
+        hits = [
+            1 - abs(action["lever"] - (120, 180)[self.bit]) / 60,
+            np.mean(dials == ([-1, 3], [0, 6])[self.bit]),
+            relay[0] == self.bit,
+        ]
+        return self.observe(), np.array([np.mean(hits)]), True, False, {}
+
+
+class Counter(gym.Env):
+    """Shows and pays its step number, from one reused array. It terminates at `length`, if any."""
+
+    def __init__(self, length=None, delay=0.0):
+        self.length, self.delay, self.buffer = length, delay, np.zeros(1, np.float32)
+        self.observation_space = spaces.Box(0, np.inf, (1,))
+        self.action_space = spaces.Box(-0.1, 0.1, (1,))
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.buffer[0] = 0
+        return self.buffer, {}
+
+    def step(self, action):
+        time.sleep(self.delay)
+        self.buffer[0] += 1
+        return self.buffer, float(self.buffer[0]), self.buffer[0] == self.length, False, {}
+
+
+class Lottery(Counter):
+    """Lasts 1 step or 20, by a coin."""
+
+    def reset(self, *, seed=None, options=None):
+        result = super().reset(seed=seed)
+        self.length = self.np_random.choice([1, 20])
+        return result
+
+
+class Superstitious(Signal):
+    """Draws from the global generators."""
+
+    def reset(self, *, seed=None, options=None):
+        self.bit = np.random.randint(2)
+        return np.float32([random.random()]), {}
+
+
+class Faulty(Signal):
+    """Goes wrong in the way named, from its step `after` on."""
+
+    def __init__(self, fault, after=0):
+        super().__init__()
+        self.fault, self.after, self.steps = fault, after, 0
+
+    def step(self, action):
+        observation, reward, *rest = super().step(action)
+        self.steps += 1
+        if self.steps <= self.after:
+            return observation, reward, *rest
+        if self.fault == "raises":
+            raise RuntimeError("the gearbox jammed")
+        if self.fault == "dies":
+            os._exit(3)
+        return {
+            "nan reward": (observation, float("nan"), *rest),
+            "two rewards": (observation, [1.0, 2.0], *rest),
+            "no reward": (observation, None, *rest),
+            "infinite": (np.float32([np.inf]), reward, *rest),
+            "shape": (np.zeros(3), reward, *rest),
+            "text": ("left", reward, *rest),
+            "old step": (observation, reward, True, {}),
+        }[self.fault]
+
+
+class Tracked(Signal):
+    """Keeps a file in `folder` while it is open, and may insist on being the only one."""
+
+    def __init__(self, folder, alone=False):
+        super().__init__()
+        assert not (alone and any(Path(folder).iterdir())), "another instance is open"
+        self.marker = Path(folder) / f"{os.getpid()}-{id(self)}"
+        self.marker.touch()
+
+    def close(self):
+        self.marker.unlink(missing_ok=True)
+
+
+class CrashingRenderer(Signal):
+    metadata = {"render_modes": ["rgb_array"]}
+
+    def __init__(self, render_mode=None):
+        super().__init__()
+
+    def render(self):
+        os.abort()
+
+
+class Constant(gym.Env):
+    """Pays 1 a step from a single state, whatever the action, and never ends by itself."""
+
+    observation_space = spaces.Box(-1, 1, (1,))
+    action_space = spaces.Discrete(2)
+
+    def reset(self, *, seed=None, options=None):
+        return np.zeros(1, np.float32), {}
+
+    def step(self, action):
+        return np.zeros(1, np.float32), 1.0, False, False, {}
+
+
+class Ladder(gym.Env):
+    """Two steps. Action 1 pays 1 on the first and 2 on the second; action 0 pays nothing."""
+
+    observation_space = spaces.Discrete(3)
+    action_space = spaces.Discrete(2)
+
+    def reset(self, *, seed=None, options=None):
+        self.rung = 0
+        return 0, {}
+
+    def step(self, action):
+        self.rung += 1
+        return self.rung, float(action * self.rung), self.rung == 2, False, {}
