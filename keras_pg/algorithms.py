@@ -27,6 +27,7 @@ class Algorithm:
 
 
 ONE_STEP_PER_BATCH = {
+    "gamma": 0.99,
     "entropy_bonus": 0.0,
     "epochs": 1,
     "minibatches": 1,

@@ -74,7 +74,7 @@ class Config(BaseModel):
     """Environment steps in all. The last iteration is finished, so a run may take a few more."""
     seed: Whole = 0
     """Decides all randomness."""
-    gamma: Share = 0.99
+    gamma: Share = 0.995
     """The discount."""
     gae_lambda: Share = 0.95
     """λ of the advantage in a2c, a3c and ppo; 1 gives the n-step advantage."""

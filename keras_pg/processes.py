@@ -10,12 +10,14 @@ import loky
 import psutil
 
 ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
+# loky would replace a process that grows, and with it the environments that it holds.
+NO_RECYCLING = {"LOKY_MAX_MEMORY_LEAK_SIZE": "1e18"}
 
 
 def spawn(count: int) -> loky.ProcessPoolExecutor:
     """loky sends lambdas, and classes from notebooks, and needs no `__main__` guard."""
     return loky.ProcessPoolExecutor(
-        count, initializer=_follow, initargs=(os.getpid(),), env=ONE_THREAD
+        count, initializer=_follow, initargs=(os.getpid(),), env=ONE_THREAD | NO_RECYCLING
     )
 
 

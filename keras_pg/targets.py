@@ -27,18 +27,27 @@ def flat(values: Tensor) -> Tensor:
     return tf.reshape(values, (-1, *values.shape[2:]))
 
 
+def following(values: Tensor) -> Tensor:
+    """Each step's next row, with zeros after the last."""
+    return tf.concat([values[1:], tf.zeros_like(values[:1])], axis=0)
+
+
+def continues(rollout: Rollout) -> Tensor:
+    """1 where the next row is the same episode's next step."""
+    return (1 - rollout.terminated - rollout.truncated) * following(rollout.valid)
+
+
 def returns_of(rollout: Rollout, next_values: Tensor, config: Config) -> Tensor:
     """The algorithm's G for each step, [T, N]."""
     target = ALGORITHMS[config.algo].target
-    ended = tf.maximum(rollout.terminated, rollout.truncated)
-    next_is_valid = tf.concat([rollout.valid[1:], tf.zeros_like(rollout.valid[:1])], axis=0)
+    ended = rollout.terminated + rollout.truncated
     # A time limit ends a Monte Carlo return. The other targets bootstrap through it.
     final = ended if target == "monte-carlo" else rollout.terminated
     returns = lambda_returns(
         rewards=rollout.rewards,
         discounts=config.gamma * (1 - final),
         next_values=next_values,
-        continues=(1 - ended) * next_is_valid,
+        continues=continues(rollout),
         lambda_={"monte-carlo": 1.0, "one-step": 0.0, "lambda": config.gae_lambda}[target],
     )
     return tf.broadcast_to(returns[:1], tf.shape(returns)) if config.trajectory_return else returns
@@ -47,7 +56,7 @@ def returns_of(rollout: Rollout, next_values: Tensor, config: Config) -> Tensor:
 def next_values_of(
     agent: Agent, name: str, rollout: Rollout, noise: Tensor, config: Config
 ) -> Tensor:
-    """V(s′), or Q(s′, a′) for an a′ drawn from the policy, or the largest Q(s′, ·)."""
+    """V(s′), or Q(s′, a′) for the policy's next action, or the largest Q(s′, ·)."""
     critic, features = agent.critics[name], agent.policy.features(flat(rollout.next_observations))
     if name == "v":
         return critic(features)
@@ -55,7 +64,11 @@ def next_values_of(
         every_action = range(agent.task.actions.most_options)
         candidates = [tf.ones_like(features[:, :1]) * action for action in every_action]
     else:
-        candidates = [sample(agent.policy(features), noise, tensor_ops)]
+        # The action that was really taken, where it is known: under held noise a fresh draw would
+        # make Q the value of another policy than V's.
+        known = flat(continues(rollout))[:, None] > 0
+        drawn = sample(agent.policy(features), noise, tensor_ops)
+        candidates = [tf.where(known, flat(following(rollout.samples)), drawn)]
     return tf.reduce_max([critic(agent.critic_input("q", features, a)) for a in candidates], axis=0)
 
 

@@ -147,6 +147,15 @@ class Tracked(Signal):
         self.marker.unlink(missing_ok=True)
 
 
+class Hoarder(Counter):
+    """Takes 400 MB on its 20th step."""
+
+    def step(self, action):
+        if self.buffer[0] == 19:
+            type(self).hoard = np.ones(50_000_000)
+        return super().step(action)
+
+
 class CrashingRenderer(Signal):
     metadata = {"render_modes": ["rgb_array"]}
 

@@ -5,7 +5,7 @@ import threading
 import gymnasium as gym
 import numpy as np
 import pytest
-from environments import Counter, Faulty, Lottery, Signal, Superstitious, Tracked
+from environments import Counter, Faulty, Hoarder, Lottery, Signal, Superstitious, Tracked
 from helpers import assert_same_arrays, plan_of, run_python
 
 from keras_pg.collection.actors import ActorCollector
@@ -148,6 +148,11 @@ def test_a_workers_exception_brings_its_traceback():
     with pytest.raises(RuntimeError, match="gearbox") as caught:
         collect(plan_of(Faulty, env_kwargs={"fault": "raises", "after": 5}, workers=2))
     assert 'environments.py", line' in str(caught.value.__cause__)
+
+
+def test_a_worker_that_grows_keeps_its_episodes():
+    plan = plan_of(Hoarder, env_kwargs={"delay": 0.04}, workers=1, num_envs=1)
+    assert collect(plan, iterations=5)[-1].rollout.rewards[-1, 0] == 80
 
 
 def test_a_dead_worker_ends_the_run():

@@ -111,7 +111,7 @@ def test_no_gradient_flows_through_a_weight_or_a_target(algo):
 
 def fitted(env, algo, **settings):
     """Critics trained on a policy that stays uniform."""
-    frozen = {"learning_rate": 1e-12, "critic_learning_rate": 0.03, "noise_correlation": 0}
+    frozen = {"learning_rate": 1e-12, "critic_learning_rate": 0.05, "noise_correlation": 0}
     shape = {"steps": 12_000, "num_envs": 16, "rollout_steps": 4, "gamma": 0.5}
     with Trainer(plan_of(env, algo=algo, **frozen, **shape, **settings)) as trainer:
         while trainer.steps < 12_000:

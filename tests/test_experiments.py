@@ -46,7 +46,7 @@ def test_statistics_worked_by_hand():
 def test_an_interrupted_comparison_skips_resumes_and_finishes(cli):
     arguments = (
         "compare",
-        *flags(SIGNAL | {"steps": 40_000}),
+        *flags(SIGNAL | {"steps": 12_000}),
         "--algos",
         "a2c",
         "ppo",

@@ -57,7 +57,7 @@ def test_it_solves_the_task_and_says_what_to_do_next(trained):
     assert (summary["algo"], summary["backend"], summary["episodes"]) == (
         "reinforce-baseline",
         "compiled",
-        100,
+        200,
     )
     assert done.stderr == ""
     for phrase in (": solved (threshold 90)", "tensorboard --logdir", "tf.saved_model.load("):
@@ -122,7 +122,7 @@ def test_evaluate_repeats_the_summary_after_a_move(run, cli):
     moved = shutil.copytree(run, "moved [2]")
     result = json.loads(cli("evaluate", moved, "--json")[1])
     assert result["return_mean"] == json.loads((run / "summary.json").read_text())["return_mean"]
-    margin = 1.984 * result["return_std"] / 99**0.5
+    margin = 1.972 * result["return_std"] / 199**0.5
     assert np.subtract(result["return_interval"], result["return_mean"]) == pytest.approx(
         [-margin, margin], rel=1e-3
     )

@@ -21,7 +21,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 from keras_pg.runs.checkpoints import load_latest
 from keras_pg.runs.metrics import read_rows
 
-PENDULUM = BRIEF | {"env": "Pendulum-v1", "algo": "a2c", "steps": 150_000, "noise_fade": 1}
+PENDULUM = BRIEF | {"env": "Pendulum-v1", "algo": "a2c", "steps": 80_000, "noise_fade": 1}
 
 
 def logged_steps(run):
@@ -38,7 +38,7 @@ def test_a_run_stopped_in_every_way_ends_as_an_unbroken_one(cli):
     process = start_command(
         "train", *flags(PENDULUM), "--run-dir", "my run", "--checkpoint-seconds", 0.2
     )
-    wait_for_step("my run", 10_000)
+    wait_for_step("my run", 5_000)
     process.send_signal(signal.SIGSTOP)
     assert "Another trainer" in cli("train", "--resume", "my run")[2]
     process.send_signal(signal.SIGCONT)
@@ -49,7 +49,7 @@ def test_a_run_stopped_in_every_way_ends_as_an_unbroken_one(cli):
 
     run = shutil.move("my run", "moved [1]")
     process = start_command("train", "--resume", run)
-    wait_for_step(run, logged_steps(run)[-1] + 40_000)
+    wait_for_step(run, logged_steps(run)[-1] + 30_000)
     process.kill()
     process.communicate()
     newest = max(Path(run, "checkpoints").glob("*.npz"))

@@ -14,7 +14,7 @@ def workload() -> dict[str, Any]:
 
 
 def report(iterate: Callable[[], object], steps_per_iteration: int) -> None:
-    """The first iteration counts as start-up. The second may compile too, and counts for nothing."""
+    """The first iteration counts as start-up. The second may compile too, and is left out."""
     iterate()
     ready_at = time.time()
     iterate()

@@ -15,6 +15,9 @@ class Critic(keras.layers.Layer):
     def __init__(self, name: str, inputs: int, config: Config, rng: np.random.Generator) -> None:
         super().__init__(name=name, dtype="float32")
         self.trunk = Trunk(name, inputs, config.critic_hidden_sizes or (), config, rng)
+        # With zero biases too, an average state would reach the head as zeros, and barely learn.
+        for layer in self.trunk.stack[-1:]:
+            layer.bias.assign(rng.uniform(-0.5, 0.5, layer.bias.shape))
         self.head = Dense(f"{name}_output", self.trunk.width, 1)
         self.moments = Moments(f"{name}_target_moments", ())
         self.shift = self.add_weight((), "zeros", name="shift", trainable=False)

@@ -1,0 +1,31 @@
+"""Draws the docs' learning curves and the trained car from the benchmarks' runs."""
+
+from pathlib import Path
+
+from scores import CAR, runs_of
+
+from keras_pg.experiments.curves import curves_figure
+from keras_pg.runs.reopening import reopen_policy
+from keras_pg.runs.video import short_clip
+
+IMAGES = Path(__file__).parent.parent / "docs" / "images"
+
+if __name__ == "__main__":
+    runs = runs_of("mountain-car")["default"]
+    headline = curves_figure({CAR: {"reinforce-baseline": runs}}, "episode/return")
+    close_up = headline.axes[0].inset_axes((0.3, 0.2, 0.66, 0.58), ylim=(96, 99.5), xticks=[])
+    close_up.plot(*headline.axes[0].lines[0].get_data())
+    close_up.grid(alpha=0.3)
+    headline.savefig(IMAGES / "learning-curve.png")
+
+    policy, task, _ = reopen_policy(runs[0].path, {}, None)
+    (IMAGES / "car.gif").write_bytes(short_clip(policy, task, 0, runs[0].summary["length_mean"]))
+
+    panels = {CAR: runs_of("family-car"), "CartPole-v1": runs_of("family-cart-pole")}
+    family = curves_figure(panels, "episode/return")
+    family.axes[0].set_xlim(0, 2e6)
+    family.savefig(IMAGES / "algorithms.png")
+
+    modes = curves_figure({CAR: runs_of("std-modes")}, "episode/return")
+    modes.axes[0].set_ylim(80, 100)
+    modes.savefig(IMAGES / "std-modes.png")

@@ -1,0 +1,40 @@
+"""Ten times the default length: memory, tracing, and the size of what TensorBoard must read."""
+
+import tempfile
+import time
+
+import psutil
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+
+from keras_pg.api import execute, prepare
+from keras_pg.display import Display
+from keras_pg.interrupts import Patience
+from keras_pg.settings import resolve
+from keras_pg.update import Update
+
+CAR = "MountainCarContinuous-v0"
+
+
+class Watch(Display):
+    def __init__(self) -> None:
+        super().__init__(quiet=True)
+        self.megabytes: list[float] = []
+
+    def evaluated(self, steps: int, mean_return: float) -> None:
+        self.megabytes.append(psutil.Process().memory_info().rss / 1e6)
+
+
+if __name__ == "__main__":
+    traces, run_update = [], Update.run
+    Update.run = lambda self, *arguments: (traces.append(1), run_update(self, *arguments))[1]
+    with tempfile.TemporaryDirectory() as folder:
+        settings = {"env": CAR, "steps": 10 * resolve({}, CAR).steps, "run_dir": folder, "threads": 1}
+        run = execute(prepare(settings, None, None), watch := Watch(), Patience())
+        began = time.perf_counter()
+        EventAccumulator(folder).Reload()
+        seconds = time.perf_counter() - began
+        size = sum(file.stat().st_size for file in run.path.rglob("*")) / 1e6
+        print(f"return {run.summary['return_mean']:.2f}; the update was traced {len(traces)} times")
+    tenths = watch.megabytes[len(watch.megabytes) // 10 - 1 :: len(watch.megabytes) // 10]
+    print("MB after each tenth:", *map(round, tenths))
+    print(f"folder {size:.1f} MB; TensorBoard's Python loader reads it in {seconds:.1f} s")

@@ -1,0 +1,76 @@
+"""How much each raw weight cuts the gradient's variance, on CartPole-v1.
+
+The policy is trained for a moment and then held still. V and Q are fitted to it, and every
+estimator is applied to the same episodes.
+"""
+
+from pathlib import Path
+
+import numpy as np
+from matplotlib.figure import Figure
+
+import keras_pg
+from keras_pg.backend import Tensor, compiled, tf
+from keras_pg.collection.rollout import Request, Rollout
+from keras_pg.learner import Learner
+from keras_pg.targets import flat
+
+EPISODES, SEED = 2000, 0
+COMMON = {"env": "CartPole-v1", "seed": SEED, "gamma": 0.98, "hidden_sizes": (32, 32)}
+WEIGHTS = {
+    "whole return": {"algo": "reinforce", "trajectory_return": True},
+    "reward to go": {"algo": "reinforce"},
+    "Q": {"algo": "q-actor-critic"},
+    "G − V": {"algo": "reinforce-baseline"},
+    "GAE, λ = 0.95": {"algo": "a2c"},
+    "δ": {"algo": "td-actor-critic"},
+    "Q − V": {"algo": "advantage-actor-critic"},
+}
+
+
+def half_trained_policy() -> dict[str, np.ndarray]:
+    with keras_pg.Trainer(keras_pg.Config(**COMMON, algo="reinforce-baseline")) as trainer:
+        while trainer.iterate()["episode/return"] < 80:
+            pass
+    return {k: v for k, v in trainer.state().items() if k.startswith(("policy", "norm", "obs"))}
+
+
+def gradients(settings: dict, policy: dict[str, np.ndarray]) -> np.ndarray:
+    """One row per episode."""
+    fitting = {"learning_rate": 1e-30, "steps": 600_000, "weight_scaling": "raw"}
+    with keras_pg.Trainer(keras_pg.Config(**COMMON | settings | fitting)) as trainer:
+        agent = trainer.agent
+        for name in policy.keys() & agent.variables.keys():
+            agent.variables[name].assign(policy[name])
+        agent.variables["observation_moments/count"].assign(1e30)  # holds the normaliser still
+        while agent.critics and trainer.steps < trainer.config.steps:
+            trainer.iterate()
+    config = trainer.config.model_copy(update={"whole_episodes": True, "num_envs": 1})
+    learner, collector = Learner(agent, config), type(trainer.collector)(trainer.task, config, agent.policy)
+
+    @compiled
+    def gradient(rollout: Rollout, noise: Tensor) -> Tensor:
+        batch, _ = learner.prepare(rollout, noise, flat(rollout.valid))
+        _, parts = learner.gradients(learner.policy_loss, agent.policy.trainable_weights, batch)
+        return tf.concat([tf.reshape(part, [-1]) for part in parts], axis=0)
+
+    noise = trainer.task.actions.noise(np.random.default_rng(SEED), trainer.task.horizon)
+    return np.array([gradient(collector.collect(Request(i)).rollout, noise) for i in range(EPISODES)])
+
+
+if __name__ == "__main__":
+    policy = half_trained_policy()
+    found = {label: gradients(settings, policy) for label, settings in WEIGHTS.items()}
+    variances = {label: rows.var(axis=0).sum() for label, rows in found.items()}
+    shares = [variance / variances["whole return"] for variance in variances.values()]
+    reference = found["G − V"].mean(axis=0)
+    for (label, rows), share in zip(found.items(), shares, strict=True):
+        mean = rows.mean(axis=0)
+        cosine = mean @ reference / np.linalg.norm(mean) / np.linalg.norm(reference)
+        print(f"{label}: variance {share:.2g}, cosine with the mean of G − V {cosine:.2f}")
+    figure = Figure(figsize=(6.4, 3), layout="constrained")
+    axes = figure.add_subplot(xscale="log", xlabel="variance of one episode's gradient, relative")
+    axes.bar_label(axes.barh(list(found), shares), fmt="%.2g", padding=3)
+    axes.invert_yaxis()
+    axes.margins(x=0.15)
+    figure.savefig(Path(__file__).parent.parent / "docs" / "images" / "variance.png")

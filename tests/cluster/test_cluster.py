@@ -1,0 +1,99 @@
+import json
+import socket
+from pathlib import Path
+
+import pytest
+from helpers import BRIEF, assert_same_arrays, flags, run_command, start_command, wait_for
+
+from keras_pg.runs.checkpoints import load_latest
+from keras_pg.runs.metrics import read_rows
+
+PLANT = """
+import time
+import gymnasium as gym
+import numpy as np
+import parts
+
+class Plant(gym.Env):
+    observation_space = action_space = gym.spaces.Box(-1, 1, (1,))
+
+    def __init__(self, delay=0, life=None):
+        self.delay, self.life, self.steps = delay, life, 0
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.goal = self.np_random.uniform(-1, 1, 1)
+        return self.goal, {}
+
+    def step(self, action):
+        time.sleep(self.delay)
+        self.steps += 1
+        assert self.steps != self.life, "the plant wore out"
+        return self.goal, parts.reward(action, self.goal), True, False, {}
+"""
+SETTINGS = BRIEF | {"env": "sim/plant.py:Plant", "workers": 2}
+
+
+@pytest.fixture(autouse=True)
+def users_files(in_empty_folder):
+    Path("sim").mkdir()
+    Path("sim/plant.py").write_text(PLANT)
+    Path("sim/parts.py").write_text("def reward(action, goal): return -abs(action - goal)[0]")
+
+
+def test_the_cluster_gives_the_weights_of_local_workers(cluster):
+    for name, where in {"here": {}, "there": {"cluster": cluster.address}}.items():
+        done = run_command("train", *flags(SETTINGS | where), "--run-dir", name)
+        assert done.returncode == 0, done.stderr
+    here, there = (load_latest(Path(name, "checkpoints"))[0] for name in ("here", "there"))
+    assert_same_arrays(here.state, there.state)
+
+
+def test_an_actors_exception_brings_its_traceback(cluster):
+    failing = {"cluster": cluster.address, "env_kwargs": '{"life": 20}'}
+    done = run_command("train", *flags(SETTINGS | failing))
+    assert done.returncode == 1
+    assert 'plant.py", line' in done.stderr
+    assert "the plant wore out" in done.stderr
+
+
+def test_compare_and_tune_spread_their_runs(cluster):
+    common = flags(SETTINGS | {"workers": 0, "cluster": cluster.address})
+    done = run_command("compare", *common, "--seeds", 2, "--run-dir", "compared")
+    assert done.returncode == 0, done.stderr
+    assert len(list(Path("compared").glob("ppo/seed-*/summary.json"))) == 2
+    done = run_command("tune", *common, "--trials", 1, "--confirm-seeds", 1, "--run-dir", "tuned")
+    assert done.returncode == 0, done.stderr
+    assert Path("tuned/best.toml").is_file()
+
+
+@pytest.mark.parametrize("listening", [False, True])
+def test_an_address_that_is_not_ray_is_refused(cluster, listening):
+    with socket.socket() as silent:
+        silent.bind(("127.0.0.1", 0))
+        if listening:
+            silent.listen()
+        address = f"127.0.0.1:{silent.getsockname()[1]}"
+        done = run_command("train", *flags(SETTINGS), "--cluster", address)
+    assert done.returncode == 2
+    assert f"No Ray cluster answers at --cluster {address}" in done.stderr
+    assert not Path("logs").exists()
+
+
+def test_a_node_without_the_files_hosts_actors_but_not_comparisons(cluster, tmp_path):
+    node = cluster.add_node(hidden=tmp_path)
+    where = {"cluster": cluster.address}
+    done = run_command("compare", *flags(SETTINGS | where), "--run-dir", "compared")
+    assert done.returncode == 2
+    assert "cannot see" in done.stderr
+
+    slow = {"workers": 4, "steps": 16_000, "env_kwargs": '{"delay": 0.002}', "run_dir": "run"}
+    process = start_command("train", *flags(SETTINGS | where | slow))
+    wait_for(lambda: read_rows(Path("run/metrics.csv")))
+    for file in Path("sim").glob("*.py"):
+        file.unlink()
+    cluster.kill(node)
+    _, errors = process.communicate(timeout=200)
+    assert process.returncode == 0, errors
+    assert "actors were lost and replaced" in errors
+    assert json.loads(Path("run/summary.json").read_text())["steps"] == 16_000
