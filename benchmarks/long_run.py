@@ -28,7 +28,12 @@ if __name__ == "__main__":
     traces, run_update = [], Update.run
     Update.run = lambda self, *arguments: (traces.append(1), run_update(self, *arguments))[1]
     with tempfile.TemporaryDirectory() as folder:
-        settings = {"env": CAR, "steps": 10 * resolve({}, CAR).steps, "run_dir": folder, "threads": 1}
+        settings = {
+            "env": CAR,
+            "steps": 10 * resolve({}, CAR).steps,
+            "run_dir": folder,
+            "threads": 1,
+        }
         run = execute(prepare(settings, None, None), watch := Watch(), Patience())
         began = time.perf_counter()
         EventAccumulator(folder).Reload()

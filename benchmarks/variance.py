@@ -46,7 +46,10 @@ def gradients(settings: dict, policy: dict[str, np.ndarray]) -> np.ndarray:
         while agent.critics and trainer.steps < trainer.config.steps:
             trainer.iterate()
     config = trainer.config.model_copy(update={"whole_episodes": True, "num_envs": 1})
-    learner, collector = Learner(agent, config), type(trainer.collector)(trainer.task, config, agent.policy)
+    learner, collector = (
+        Learner(agent, config),
+        type(trainer.collector)(trainer.task, config, agent.policy),
+    )
 
     @compiled
     def gradient(rollout: Rollout, noise: Tensor) -> Tensor:
@@ -55,7 +58,9 @@ def gradients(settings: dict, policy: dict[str, np.ndarray]) -> np.ndarray:
         return tf.concat([tf.reshape(part, [-1]) for part in parts], axis=0)
 
     noise = trainer.task.actions.noise(np.random.default_rng(SEED), trainer.task.horizon)
-    return np.array([gradient(collector.collect(Request(i)).rollout, noise) for i in range(EPISODES)])
+    return np.array(
+        [gradient(collector.collect(Request(i)).rollout, noise) for i in range(EPISODES)]
+    )
 
 
 if __name__ == "__main__":

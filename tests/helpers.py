@@ -1,3 +1,4 @@
+import re
 import subprocess
 import sys
 import time
@@ -55,6 +56,10 @@ def run_python(code, *arguments, **options):
     done = subprocess.run(command, capture_output=True, text=True, timeout=300, **options)
     assert done.returncode == 0, done.stderr
     return done.stdout
+
+
+def code_blocks(page):
+    return re.findall(r"```(\w+)\n(.*?)```", (ROOT / page).read_text(encoding="utf-8"), re.DOTALL)
 
 
 def wait_for(condition, seconds=120):

@@ -10,7 +10,7 @@ from pathlib import Path
 import imageio.v3 as imageio
 import numpy as np
 import pytest
-from helpers import ROOT, run_command, run_python
+from helpers import ROOT, code_blocks, run_command, run_python
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import keras_pg
@@ -108,6 +108,23 @@ print(json.dumps({
     assert 80 < found["value"] < 105
     assert found["drawn"][0] == found["drawn"][1] != found["drawn"][2]
     assert found["refused"] == [True] * 6
+
+
+@pytest.mark.parametrize("page", ["README.md", "docs/inference.md"])
+def test_the_documented_recipes_give_the_policys_actions(run, page):
+    shutil.copytree(run, "logs/car")
+    recipes = code_blocks(page)
+    for language, code in recipes:
+        if language == "bash" and "tf2onnx" in code:
+            subprocess.run([sys.executable, *code.split()[1:]], check=True, capture_output=True)
+        elif language == "python" and ("logs/car" in code or "onnx" in code):
+            exec(code, names := {})
+            expected = keras_pg.load(run)([-0.5, 0.01])
+            if "total" in names:
+                assert names["total"] > 90
+            else:
+                np.testing.assert_allclose(names["action"], expected, atol=1e-4)
+    assert any("logs/car/saved_model" in code for _, code in recipes)
 
 
 def test_load_needs_no_tensorflow(run):

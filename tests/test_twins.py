@@ -78,7 +78,9 @@ def test_a_compiled_rollout_replays_in_gymnasium(limit):
             totals.append(0)
         real = env.step(np.clip(drawn, -1, 1))
         np.testing.assert_allclose(after, real[0], atol=1e-4)
-        np.testing.assert_allclose((reward, terminated, truncated, valid), (*real[1:4], 1), atol=1e-5)
+        np.testing.assert_allclose(
+            (reward, terminated, truncated, valid), (*real[1:4], 1), atol=1e-5
+        )
         ended, totals[-1] = terminated or truncated, totals[-1] + real[1]
     first = parts[0].episodes + parts[1].episodes
     assert (first[0].length, first[0].total_reward) == pytest.approx(

@@ -34,10 +34,15 @@ def default_of(field: FieldInfo) -> str:
     return "" if field.default in (None, {}) else str(field.default).lower()
 
 
+def choices_of(field: FieldInfo) -> tuple[str, ...]:
+    literal = typing.get_origin(field.annotation) is Literal
+    return typing.get_args(field.annotation) if literal else ()
+
+
 def _as_flag(name: str, field: FieldInfo) -> tuple[str, Any, Any]:
-    metavar = METAVARS.get(name, "N")
-    if typing.get_origin(field.annotation) is Literal:
-        metavar = "{" + ",".join(typing.get_args(field.annotation)) + "}"
+    metavar = (
+        "{" + ",".join(choices_of(field)) + "}" if choices_of(field) else METAVARS.get(name, "N")
+    )
     hint = f"(default: {default_of(field)})" if default_of(field) else ""
     described = tyro.conf.arg(help=field.description, metavar=metavar, help_behavior_hint=hint)
     if name == "wrapper":

@@ -23,7 +23,13 @@ class Cluster:
         """With `hidden`, the node sees an empty folder in place of that one."""
         head = ["--head", "--port=6390", "--include-dashboard=false", "--disable-usage-stats"]
         ports = 20_000 + 1000 * len(self.nodes)
-        command = [RAY, "start", "--block", *NODE, *([f"--address={ADDRESS}"] if self.nodes else head)]
+        command = [
+            RAY,
+            "start",
+            "--block",
+            *NODE,
+            *([f"--address={ADDRESS}"] if self.nodes else head),
+        ]
         command += [f"--min-worker-port={ports}", f"--max-worker-port={ports + 999}"]
         if hidden:
             mount = 'mount -t tmpfs none "$0" && exec "$@"'

@@ -1,0 +1,57 @@
+"""Writes settings.md from `Config` and the table of algorithms."""
+
+from pathlib import Path
+
+from keras_pg.algorithms import ALGORITHMS
+from keras_pg.cli.flags import choices_of, default_of
+from keras_pg.config import Config
+from keras_pg.settings import flag
+
+PAGE = Path(__file__).with_name("settings.md")
+INTRODUCTION = """\
+# Settings
+
+<!-- Written by generate_settings.py. -->
+
+Each setting is a flag, a key of a `--config` file (`learning_rate = 1e-3`), and an argument of
+`keras_pg.train` and `keras_pg.Config`. Later layers win:
+
+1. the general defaults below;
+2. the algorithm's defaults;
+3. the preset for the environment and algorithm, in `keras_pg/presets/`;
+4. `--config`, a UTF-8 TOML file, with or without a byte-order mark;
+5. flags.
+
+A count may be written `2e6` or `2_000_000`. A switch is turned off with `--no-`, as in `--no-video`.
+A layer that sets `hidden_sizes` or `minibatches` sets the critic's too, unless it also names those.
+Paths in a file are relative to the current folder; put Windows paths in single quotes.
+"""
+FIRST_OF_SECTION = {
+    "env": "Environment",
+    "algo": "Algorithm",
+    "hidden_sizes": "Networks and exploration",
+    "num_envs": "One iteration",
+    "eval_every": "Evaluation",
+    "run_dir": "The run",
+}
+
+
+def page() -> str:
+    lines = [INTRODUCTION.rstrip()]
+    for name, field in Config.model_fields.items():
+        if name in FIRST_OF_SECTION:
+            lines += ["", f"## {FIRST_OF_SECTION[name]}", "", "| Flag | Default | Meaning |"]
+            lines.append("|---|---|---|")
+        choices = ", ".join(f"`{c}`" for c in choices_of(field))
+        meaning = f"{choices}. {field.description}" if choices else field.description
+        lines.append(f"| `{flag(name)}` | {default_of(field)} | {meaning} |")
+    lines += ["", "## The algorithms' defaults", "", "| `--algo` | Differs from the above in |"]
+    lines.append("|---|---|")
+    for name, algorithm in ALGORITHMS.items():
+        values = (f"`{key}` {str(value).lower()}" for key, value in algorithm.defaults.items())
+        lines.append(f"| `{name}` | {', '.join(values) or 'nothing'} |")
+    return "\n".join(lines) + "\n"
+
+
+if __name__ == "__main__":
+    PAGE.write_text(page(), encoding="utf-8")
