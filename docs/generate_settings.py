@@ -22,7 +22,7 @@ Each setting is a flag, a key of a `--config` file (`learning_rate = 1e-3`), and
 4. `--config`, a UTF-8 TOML file, with or without a byte-order mark;
 5. flags.
 
-A count may be written `2e6` or `2_000_000`. A switch is turned off with `--no-`, as in `--no-video`.
+A count may be written `2e6` or `2_000_000`. `--no-` turns a switch off, as in `--no-video`.
 A layer that sets `hidden_sizes` or `minibatches` sets the critic's too, unless it also names those.
 Paths in a file are relative to the current folder; put Windows paths in single quotes.
 """

@@ -11,13 +11,15 @@ os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")
 os.environ["KERAS_BACKEND"] = "tensorflow"
 
 # The import makes a million lasting objects, which the collector would scan again and again.
+_was_collecting = gc.isenabled()
 gc.disable()
 try:
     import keras
     import tensorflow as tf
 finally:
     gc.freeze()
-    gc.enable()
+    if _was_collecting:
+        gc.enable()
 
 __all__ = ["Tensor", "compiled", "keras", "tf", "use_cpu"]
 

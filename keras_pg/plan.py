@@ -40,7 +40,7 @@ def make_plan(given: Layer) -> Plan:
         eval_task = inspect_task(source.with_kwargs(config.eval_env_kwargs), config.longest_episode)
         require_same_spaces(task, eval_task, "With --eval-env-kwargs, the environment")
     _check_algorithm(config, task)
-    config = config.model_copy(update=_automatic_choices(config, task))
+    config = config.model_copy(update=_automatic_choices(config, task, given))
     _check_memory(config, task)
     return Plan(config, task, eval_task, _notes(given, config, task))
 
@@ -53,7 +53,7 @@ def varied(plan: Plan, settings: Layer) -> Plan:
     return Plan(config, plan.task, plan.eval_task)
 
 
-def _automatic_choices(config: Config, task: Task) -> dict[str, Any]:
+def _automatic_choices(config: Config, task: Task, given: Layer) -> dict[str, Any]:
     backend = _backend(config, task)
     on_twin = backend == "compiled" and not config.eval_env_kwargs
     defaults = {
@@ -66,6 +66,10 @@ def _automatic_choices(config: Config, task: Task) -> dict[str, Any]:
         "solved_at": task.solved_at,
     }
     chosen = {name: value for name, value in defaults.items() if getattr(config, name) is None}
+    if not on_twin:  # a preset's count is for its twin, where episodes cost next to nothing
+        chosen["selection_episodes"] = (
+            given.get("selection_episodes") or defaults["selection_episodes"]
+        )
     return chosen | {"backend": backend}
 
 

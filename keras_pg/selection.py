@@ -43,9 +43,9 @@ class Selection:
             self.best = Best(policy, metrics["evaluation/return"], self.trainer.steps)
         return metrics
 
-    def chosen(self) -> tuple[Policy, int]:
-        """The policy to export, and the step at which it stood."""
+    def chosen(self) -> tuple[Policy, int, float | None]:
+        """The policy to export, the step at which it stood, and the score that chose it."""
         config = self.trainer.config
         if self.best and config.keep == "best" and config.eval_every:
-            return self.best.policy, self.best.step
-        return self.trainer.policy(), self.trainer.steps
+            return self.best.policy, self.best.step, self.best.score
+        return self.trainer.policy(), self.trainer.steps, None

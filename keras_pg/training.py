@@ -16,7 +16,7 @@ from keras_pg.interrupts import Interrupted, Patience
 from keras_pg.launch import Launch
 from keras_pg.policy import Policy
 from keras_pg.runs import checkpoints
-from keras_pg.runs.checkpoints import Checkpoint, Clock
+from keras_pg.runs.checkpoints import Checkpoint, Clock, exported_best
 from keras_pg.runs.export import export
 from keras_pg.runs.files import FORMAT_VERSION, write_text
 from keras_pg.runs.journal import Journal
@@ -39,9 +39,10 @@ class Training:
         if resumed:
             trainer.restore(resumed.state)
         self.clock = resumed.clock if resumed else Clock()
-        self.selection = Selection(
-            trainer, launch.plan.eval_task, resumed.best if resumed else None
-        )
+        # After a damaged checkpoint, the export may be from later than the one that is resumed.
+        known = [best for best in (resumed and resumed.best, exported_best(self.run)) if best]
+        best = max(known, key=lambda candidate: candidate.score, default=None)
+        self.selection = Selection(trainer, launch.plan.eval_task, best)
         self.journal = Journal(self.run, self.config, trainer.steps)
         self.speed = 0.0
 
@@ -52,17 +53,14 @@ class Training:
     def complete(self) -> None:
         try:
             self.train()
-        except (Diverged, OSError):
+        except Diverged:
             raise
         except Exception:
-            with suppress(Exception):  # the environment failed, but the weights are sound
-                self.save()
-                self.export()
+            with suppress(Exception):  # something else failed, so the weights are sound
+                self.save_and_export()
             raise
-        finally:
-            self.trainer.close()
-        self.save()
-        policy, step = self.export()
+        policy, step = self.save_and_export()
+        self.trainer.close()  # some simulators allow one instance
         if self.signals.received and self.trainer.steps < self.config.steps:
             message = (
                 f"Saved at step {self.trainer.steps:,}. Continue with:\n  {self.run.resume_command}"
@@ -80,7 +78,7 @@ class Training:
         first_iteration, saved_at = trainer.iterations, time.monotonic()
         if trainer.steps == 0:
             self.save()
-        elif trainer.steps < config.steps:
+        if trainer.steps < config.steps:
             self.run.summary_file.unlink(missing_ok=True)  # the run is unfinished again
         stopping = trainer.steps >= config.steps or bool(self.signals.received)
         while not stopping:
@@ -131,9 +129,11 @@ class Training:
         )
         checkpoints.save(self.run.checkpoints, checkpoint)
 
-    def export(self) -> tuple[Policy, int]:
-        policy, step = self.selection.chosen()
-        export(policy, self.run.saved_model)
+    def save_and_export(self) -> tuple[Policy, int]:
+        with self.trainer.at_rest():
+            self.save()
+            policy, step, selection_score = self.selection.chosen()
+        export(policy, self.run.saved_model, {"step": step, "score": selection_score})
         return policy, step
 
     def summary(self, scores: dict[str, Any], policy_step: int) -> dict[str, Any]:

@@ -120,7 +120,7 @@ class Faulty(Signal):
         if self.steps <= self.after:
             return observation, reward, *rest
         if self.fault == "raises":
-            raise RuntimeError("the gearbox jammed")
+            raise ConnectionError("the gearbox jammed")
         if self.fault == "dies":
             os._exit(3)
         return {

@@ -145,7 +145,7 @@ def test_a_mistake_is_named_with_its_step_and_value(fault):
 
 
 def test_a_workers_exception_brings_its_traceback():
-    with pytest.raises(RuntimeError, match="gearbox") as caught:
+    with pytest.raises(ConnectionError, match="gearbox") as caught:
         collect(plan_of(Faulty, env_kwargs={"fault": "raises", "after": 5}, workers=2))
     assert 'environments.py", line' in str(caught.value.__cause__)
 

@@ -80,6 +80,15 @@ class OldReset(Signal):
         return [0.0]
 
 
+class Vast(Signal):
+    def __init__(self):
+        super().__init__()
+        self.observation_space = self.action_space = gym.spaces.Discrete(10**11)
+
+    def observe(self):
+        return 0
+
+
 class BareReset(Signal):
     def reset(self, *, seed=None, options=None):
         return [0.0]
@@ -105,6 +114,7 @@ class BareReset(Signal):
         ({"env": "FrozenLake-v1", "eval_env_kwargs": {"map_name": "8x8"}}, "observation space"),
         ({"env": Signal, "num_envs": 10**9}, r"need about [\d,.]+ GB"),
         ({"env": Signal, "hidden_sizes": [10**6, 10**6]}, r"need about [\d,.]+ GB"),
+        ({"env": Vast}, r"need about [\d,.]+ GB"),
         ({"env": Signal, "algo": "reinforce", "whole_episodes": False}, "no critic"),
         ({"env": Signal, "algo": "a3c", "workers": 2}, "--async-threads"),
         ({"env": "Pendulum-v1", "algo": "q-actor-critic", "q_target": "max"}, "Discrete"),

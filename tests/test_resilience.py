@@ -8,13 +8,13 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from environments import Counter, CrashingRenderer, Signal, Tracked
+from environments import Counter, CrashingRenderer, Faulty, Signal, Tracked
 from helpers import BRIEF, ENVIRONMENTS, ROOT, assert_same_arrays, flags
 
 import keras_pg
 from keras_pg.backend import tf
 from keras_pg.runs import checkpoints, files
-from keras_pg.runs.folder import new_folder
+from keras_pg.runs.folder import NUMPY_POLICY, new_folder
 from keras_pg.runs.metrics import curve, read_rows
 
 
@@ -109,6 +109,22 @@ def test_the_work_before_an_environments_failure_is_saved(cli):
     assert (status, latest("run").steps) == (1, 128)
     assert "step 41: the reward is nan" in error
     assert keras_pg.load("run")([1.0]) in (0, 1)
+
+
+def test_the_work_before_the_users_own_exception_is_saved():
+    with pytest.raises(ConnectionError, match="gearbox"):
+        keras_pg.train(Faulty, env_kwargs={"fault": "raises", "after": 40}, **BRIEF, run_dir="run")
+    assert latest("run").steps == 128
+
+
+def test_the_best_policy_outlives_a_damaged_checkpoint(run):
+    policy = keras_pg.load(run)
+    files.write_archive(
+        run / "saved_model" / NUMPY_POLICY, policy.to_arrays(), {"step": 512, "score": 0}
+    )
+    max((run / "checkpoints").iterdir()).write_bytes(b"")
+    assert keras_pg.train(resume=run, steps=1024).summary["policy_step"] == 512
+    assert_same_arrays(keras_pg.load(run).weights, policy.weights)
 
 
 def test_a_renderer_that_crashes_cannot_fail_the_run(capsys):

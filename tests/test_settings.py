@@ -37,6 +37,11 @@ def test_hidden_sizes_reach_the_critic_unless_the_same_layer_says_otherwise():
     assert resolve(merge(lower, {"hidden_sizes": ()}), None).critic_hidden_sizes == ()
 
 
+def test_a_presets_many_selection_episodes_are_for_its_twin():
+    counts = [plan_of(CAR, backend=b).config.selection_episodes for b in ("compiled", "gymnasium")]
+    assert counts == [2000, 10]
+
+
 def test_every_preset_is_valid():
     ids = [
         file.name.removesuffix(".toml")

@@ -105,7 +105,7 @@ def test_where_samples_land(space, expected):
 @given(any_space, any_space)
 def test_the_saved_model_gives_the_numpy_policys_actions(tmp_path, observation_space, action_space):
     policy = random_policy(observation_space, action_space)
-    export(policy, tmp_path / "saved_model")
+    export(policy, tmp_path / "saved_model", {})
     model = tf.saved_model.load(tmp_path / "saved_model")
     batch, singles = draw(observation_space)
     for observation in (batch, singles[0]):

@@ -1,6 +1,7 @@
 """From the policy's raw samples to legal actions."""
 
 from collections.abc import Sequence
+from functools import cached_property
 from types import ModuleType
 from typing import Any, NamedTuple
 
@@ -55,8 +56,12 @@ class ActionEncoding:
         self.most_options = int(options.max(initial=0))
         self.gumbels = self.categoricals * self.most_options
         self.width = self.gaussians + self.categoricals
-        exists = np.arange(self.most_options) < options[:, None]
-        self._logit_mask = np.where(exists, 0, IMPOSSIBLE_LOGIT).astype(np.float32)
+        self._options = options
+
+    @cached_property  # not built until a space that is too large has been refused
+    def _logit_mask(self) -> np.ndarray:
+        exists = np.arange(self.most_options) < self._options[:, None]
+        return np.where(exists, 0, IMPOSSIBLE_LOGIT).astype(np.float32)
 
     def noise(self, rng: np.random.Generator, *shape: int) -> np.ndarray:
         return white_noise(rng, shape, self.gaussians, self.gumbels)

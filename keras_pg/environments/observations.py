@@ -1,6 +1,7 @@
 """From an observation to a flat float32 row, and from rows to a network's input."""
 
 from collections.abc import Sequence
+from functools import cached_property
 from types import ModuleType
 from typing import Any
 
@@ -31,9 +32,12 @@ class ObservationEncoding:
         self.reals = sum(leaf.size for leaf in places if not leaf.discrete)
         self.options = np.array([n for leaf in places if leaf.discrete for n in leaf.options], int)
         self.feature_count = self.reals + int(self.options.sum())
-        # One-hot feature i is on where column `_sources[i]` equals `_levels[i]`.
-        self._sources = np.repeat(np.arange(self.reals, self.width), self.options)
-        self._levels = np.array([i for n in self.options for i in range(n)], np.float32)
+
+    @cached_property  # not built until a space that is too large has been refused
+    def _one_hot(self) -> tuple[np.ndarray, np.ndarray]:
+        """For each one-hot feature, the column that it watches and the value that turns it on."""
+        watched = np.repeat(np.arange(self.reals, self.width), self.options)
+        return watched, np.concatenate([np.arange(n, dtype=np.float32) for n in self.options])
 
     def write(self, observation: Any, row: np.ndarray) -> None:
         """Copies one observation into `row`, so the environment is free to reuse its arrays."""
@@ -98,7 +102,8 @@ class ObservationEncoding:
                 reals = clip((reals - shift) * scale, -FEATURE_LIMIT, FEATURE_LIMIT, xp)
             parts.append(reals)
         if self.options.size:
-            chosen = xp.equal(xp.take(rows, self._sources, axis=1), self._levels)
+            watched, levels = self._one_hot
+            chosen = xp.equal(xp.take(rows, watched, axis=1), levels)
             parts.append(xp.astype(chosen, "float32"))
         return parts[0] if len(parts) == 1 else xp.concatenate(parts, -1)
 

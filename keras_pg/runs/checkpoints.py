@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 from keras_pg.errors import UsageError
 from keras_pg.policy import Arrays, Policy
 from keras_pg.runs.files import Damaged, read_archive, write_archive
+from keras_pg.runs.folder import NUMPY_POLICY, Run
 
 KEPT = 2
 
@@ -65,6 +66,17 @@ def load_latest(folder: Path) -> tuple[Checkpoint | None, list[str]]:
             f"{' '.join(damage)} No whole checkpoint is left. Restore one from a copy."
         )
     return None, []
+
+
+def exported_best(run: Run) -> Best | None:
+    """The exported policy, if there is a whole one and an evaluation chose it."""
+    try:
+        arrays, facts = read_archive(run.saved_model / NUMPY_POLICY)
+    except Damaged:
+        return None
+    if facts["score"] is None:
+        return None
+    return Best(Policy.from_arrays(arrays), facts["score"], facts["step"])
 
 
 def _newest_first(folder: Path) -> list[Path]:

@@ -20,15 +20,15 @@ from keras_pg.policy import Arrays
 from keras_pg.runs.files import replacing
 from keras_pg.settings import to_toml
 
-PREFIX = "events.out.tfevents."
+NAME = "events.out.tfevents.{}.keras-pg"
 
 
 class EventLog:
     def __init__(self, folder: Path, step: int, settings: Mapping[str, Any]) -> None:
         """Starts one file that holds the curves up to `step`, in place of any earlier ones."""
-        earlier = sorted(folder.glob(f"{PREFIX}*"))
+        earlier = sorted(folder.glob(NAME.format("*")))
         stamp = max([int(time.time()), *(int(path.name.split(".")[3]) + 1 for path in earlier)])
-        self.path = folder / f"{PREFIX}{stamp}.keras-pg"
+        self.path = folder / NAME.format(stamp)
         with replacing(self.path) as file:
             writer = RecordWriter(file)
             for event in _opening(settings):

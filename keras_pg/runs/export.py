@@ -20,14 +20,14 @@ from keras_pg.runs.files import write_archive
 from keras_pg.runs.folder import NUMPY_POLICY
 
 
-def export(policy: Policy, target: Path) -> None:
+def export(policy: Policy, target: Path, facts: dict[str, Any]) -> None:
     """Builds the model beside `target`, which is replaced only by a whole one."""
     new, old = (target.with_name(f".{target.name}.{age}") for age in ("new", "old"))
     shutil.rmtree(new, ignore_errors=True)
     try:
         tf.saved_model.save(_module(policy), str(new), signatures=_serving_signature(policy))
         (new / NUMPY_POLICY).parent.mkdir()
-        write_archive(new / NUMPY_POLICY, policy.to_arrays(), {})
+        write_archive(new / NUMPY_POLICY, policy.to_arrays(), facts)
         if target.exists():
             shutil.rmtree(old, ignore_errors=True)
             target.rename(old)
