@@ -71,8 +71,8 @@ SUITES: dict[str, tuple[int, Variants]] = {
 def runs_of(suite: str) -> dict[str, list[Run]]:
     """Trains whatever is missing."""
     seeds, variants = SUITES[suite]
-    folder = experiment_folder(FOLDER / suite)
     plans = {label: plan_variant(settings) for label, settings in variants.items()}
+    folder = experiment_folder(next(iter(plans.values())), FOLDER / suite, suite)
     with open_runner(folder, None, None) as runner:
         compare(plans, range(seeds), folder, runner)
     return {

@@ -1,5 +1,6 @@
 """What a run shows in the terminal."""
 
+import os
 import shlex
 import time
 from typing import Any
@@ -14,9 +15,16 @@ from keras_pg.runs.folder import Run
 SECONDS_BETWEEN_LINES = 5
 
 
-def plain_console(**options: Any) -> Console:
+class PlainConsole(Console):
     """Prints names and paths exactly as they are."""
-    return Console(markup=False, emoji=False, highlight=False, soft_wrap=True, **options)
+
+    def __init__(self, *, quiet: bool = False) -> None:
+        super().__init__(markup=False, emoji=False, highlight=False, soft_wrap=True, quiet=quiet)
+
+    def on_broken_pipe(self) -> None:
+        """Ctrl-C also ends a `tee` that reads us, and the run must still be saved."""
+        self.quiet = True
+        os.dup2(os.open(os.devnull, os.O_WRONLY), self.file.fileno())
 
 
 def number(value: float) -> str:
@@ -27,7 +35,7 @@ class Display:
     """A progress bar on a terminal, and a line every few seconds elsewhere."""
 
     def __init__(self, *, quiet: bool = False) -> None:
-        self.console = plain_console(quiet=quiet)
+        self.console = PlainConsole(quiet=quiet)
         self.bar = Progress(
             BarColumn(20),
             TaskProgressColumn(),
@@ -50,7 +58,7 @@ class Display:
         )
         self.note(
             f"Training {config.algo} on {task.source.name} ({where}, seed {config.seed}) {span}, "
-            f"logging to {launch.run.path}"
+            f"logging to {launch.run.short_path}"
         )
         for note in launch.plan.notes:
             self.note(note)
@@ -86,12 +94,16 @@ class Display:
         self.close()
         self.note(f"Trained for {summary['steps']:,} steps in {summary['seconds']:.0f} s.")
         if summary["steps"] < config.steps:
-            self.note(f"--max-seconds ran out. Continue with: {run.resume_command}")
+            self.note(
+                f"--max-seconds ran out with the schedules at {summary['steps'] / config.steps:.0%}"
+                f"; a run with --steps {summary['steps']} would complete them in that time. "
+                f"Continue this one with: {run.resume_command}"
+            )
         self.note(describe_score(summary, config))
-        self.note(f"Curves:  tensorboard --logdir {shlex.quote(str(run.path))}")
-        self.note(f"Watch:   keras-pg play {shlex.quote(str(run.path))}")
-        self.note(f"Load:    policy = tf.saved_model.load({str(run.saved_model)!r})")
-        if "[" in str(run.path):
+        self.note(f"Curves:  tensorboard --logdir {shlex.quote(str(run.short_path))}")
+        self.note(f"Watch:   keras-pg play {shlex.quote(str(run.short_path))}")
+        self.note(f"Load:    policy = tf.saved_model.load({str(run.short_path / 'saved_model')!r})")
+        if "[" in str(run.short_path):
             self.note("TensorFlow cannot load from a path with brackets: move the folder first.")
 
     def close(self) -> None:

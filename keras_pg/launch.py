@@ -2,6 +2,8 @@
 
 import dataclasses
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from itertools import zip_longest
 from pathlib import Path
@@ -15,6 +17,7 @@ from keras_pg.plan import Plan, make_plan
 from keras_pg.runs import checkpoints
 from keras_pg.runs.checkpoints import Checkpoint
 from keras_pg.runs.folder import Run, claim, lock, new_folder, open_run
+from keras_pg.runs.metrics import read_rows
 from keras_pg.settings import Layer, flag
 
 # The settings that may differ from a checkpoint's.
@@ -46,14 +49,16 @@ def start(plan: Plan) -> Launch:
     config = plan.config
     _reach_cluster(config)
     label = f"{config.algo}-seed{config.seed}"
-    run, held = claim(config.run_dir or new_folder(plan.task.source.name, label))
-    run.write_settings(config)
+    chosen = config.run_dir and plan.home / config.run_dir.expanduser()
+    with _writing_to(chosen or plan.home):
+        run, held = claim(chosen or new_folder(plan.home, plan.task.source.name, label))
+        run.write_settings(config)
     return Launch(plan, run, held)
 
 
 def resume(path: str | Path, given: Layer) -> Launch:
     run = open_run(path)
-    if given.get("run_dir", run.path).resolve() != run.path.resolve():
+    if given.get("run_dir", run.path).expanduser().resolve() != run.path.resolve():
         raise UsageError("--resume continues a run in its own folder. Leave --run-dir out.")
     checkpoints.load_latest(run.checkpoints)  # refuses a newer format before its settings puzzle us
     return reopen(run, make_plan(run.settings() | given))
@@ -61,7 +66,8 @@ def resume(path: str | Path, given: Layer) -> Launch:
 
 def reopen(run: Run, plan: Plan) -> Launch:
     """Continues `run` under `plan`, if the two agree."""
-    held = lock(run.path)
+    with _writing_to(run.path):
+        held = lock(run.path)
     try:
         checkpoint, damage = checkpoints.load_latest(run.checkpoints)
         require_same_settings(
@@ -72,8 +78,16 @@ def reopen(run: Run, plan: Plan) -> Launch:
             require_enough_steps(
                 run, plan.config.steps, checkpoint.settings["steps"], checkpoint.steps
             )
+        elif run.saved_model.exists() or read_rows(run.metrics_file):
+            raise UsageError(
+                f"{run.checkpoints} holds no checkpoint, so resuming would erase the run. Restore "
+                f"it, or train again in a new folder with --config {run.config_file}."
+            )
         _reach_cluster(plan.config)
-        run.write_settings(plan.config)
+        with _writing_to(run.path):
+            if Config(**run.settings()).portable() != plan.config.portable():
+                run.summary_file.unlink(missing_ok=True)  # it describes the earlier settings
+            run.write_settings(plan.config)
     except BaseException:
         held.release()
         raise
@@ -109,6 +123,16 @@ def _has_moved(old: str, new: str) -> bool:
     """Whether `old` named a file that is gone, and `new` names the same thing elsewhere."""
     file, in_file, name = old.rpartition(".py:")
     return bool(in_file) and not Path(f"{file}.py").exists() and new.endswith(f":{name}")
+
+
+@contextmanager
+def _writing_to(folder: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise UsageError(
+            f"Cannot write to {folder}: {error.strerror}. Make room, or use another folder."
+        ) from None
 
 
 def _reach_cluster(config: Config) -> None:

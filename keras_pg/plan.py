@@ -2,17 +2,18 @@
 
 from dataclasses import dataclass
 from itertools import pairwise
+from pathlib import Path
 from typing import Any
 
-import cloudpickle
 import loky
 import psutil
 
 from keras_pg.algorithms import ALGORITHMS
 from keras_pg.config import Config
-from keras_pg.environments.loading import Source, anchored, load_source
+from keras_pg.environments.loading import anchored, load_source
 from keras_pg.environments.task import Task, inspect_task, require_same_spaces
 from keras_pg.errors import UsageError
+from keras_pg.processes import can_travel
 from keras_pg.settings import Layer, flag, merge, resolve, validate
 
 # Below this many steps per worker and iteration, messages cost more than a second core saves.
@@ -25,11 +26,12 @@ class Plan:
     config: Config  # with nothing left to choose
     task: Task
     eval_task: Task
+    home: Path  # the current folder, from before an environment could change it
     notes: tuple[str, ...] = ()
 
 
 def make_plan(given: Layer) -> Plan:
-    given = validate(given, flag)
+    given, home = validate(given, flag), Path.cwd()
     if isinstance(given.get("env"), str):
         given["env"] = anchored(given["env"])
     given["wrapper"] = tuple(anchored(wrapper) for wrapper in given.get("wrapper", ()))
@@ -42,7 +44,7 @@ def make_plan(given: Layer) -> Plan:
     _check_algorithm(config, task)
     config = config.model_copy(update=_automatic_choices(config, task, given))
     _check_memory(config, task)
-    return Plan(config, task, eval_task, _notes(given, config, task))
+    return Plan(config, task, eval_task, home, _notes(given, config, task))
 
 
 def varied(plan: Plan, settings: Layer) -> Plan:
@@ -50,7 +52,7 @@ def varied(plan: Plan, settings: Layer) -> Plan:
     config = Config(**merge(dict(plan.config), validate(settings)))
     _check_algorithm(config, plan.task)
     _check_memory(config, plan.task)
-    return Plan(config, plan.task, plan.eval_task)
+    return Plan(config, plan.task, plan.eval_task, plan.home)
 
 
 def _automatic_choices(config: Config, task: Task, given: Layer) -> dict[str, Any]:
@@ -88,19 +90,11 @@ def _workers(config: Config, task: Task) -> int:
     """Decided without a stopwatch, so that the same command always gives the same weights."""
     if config.cluster:
         return min(config.num_envs, 8)
-    if ALGORITHMS[config.algo].asynchronous or not _can_travel(task.source):
+    if ALGORITHMS[config.algo].asynchronous or not can_travel(task.source):
         return 0
     steps = (task.time_limit or 1) if config.whole_episodes else config.rollout_steps
     count = min(loky.cpu_count(), config.num_envs, config.num_envs * steps // STEPS_WORTH_A_WORKER)
     return count if count > 1 else 0
-
-
-def _can_travel(source: Source) -> bool:
-    try:
-        cloudpickle.dumps(source)
-    except Exception:  # objects refuse pickling with all kinds of errors
-        return False
-    return True
 
 
 def _check_algorithm(config: Config, task: Task) -> None:
@@ -125,7 +119,7 @@ def _check_algorithm(config: Config, task: Task) -> None:
         "--cluster needs --workers 1 or more.": config.cluster and config.workers == 0,
         f"{task.source.name} holds something that cannot be sent to another process. "
         "Create it inside the function, or use --workers 0.": (
-            (workers or config.cluster) and not _can_travel(task.source)
+            (workers or config.cluster) and not can_travel(task.source)
         ),
     }
     for message, applies in refusals.items():

@@ -5,20 +5,75 @@ import os
 import signal
 import threading
 import time
+import traceback
+from collections.abc import Callable
+from concurrent.futures import Future
+from contextlib import suppress
+from typing import Any
 
+import cloudpickle
 import loky
 import psutil
+from loky.process_executor import ShutdownExecutorError
 
+CRASHES = (loky.BrokenProcessPool, ShutdownExecutorError)
 ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
 # loky would replace a process that grows, and with it the environments that it holds.
 NO_RECYCLING = {"LOKY_MAX_MEMORY_LEAK_SIZE": "1e18"}
 
 
-def spawn(count: int) -> loky.ProcessPoolExecutor:
-    """loky sends lambdas, and classes from notebooks, and needs no `__main__` guard."""
-    return loky.ProcessPoolExecutor(
-        count, initializer=_follow, initargs=(os.getpid(),), env=ONE_THREAD | NO_RECYCLING
-    )
+class Child:
+    """loky sends it lambdas, and classes from notebooks, and needs no `__main__` guard.
+
+    If it dies, its futures raise one of `CRASHES`.
+    """
+
+    def __init__(self) -> None:
+        self._executor = loky.ProcessPoolExecutor(
+            1, initializer=_follow, initargs=(os.getpid(),), env=ONE_THREAD | NO_RECYCLING
+        )
+        self._id = self._executor.submit(os.getpid)
+        threading.Thread(target=self._watch, daemon=True).start()
+
+    def submit(self, function: Callable[..., Any], *arguments: Any) -> Future[Any]:
+        future: Future[Any] = self._executor.submit(_call, function, *arguments)
+        return future
+
+    def terminate(self) -> None:
+        with suppress(ProcessLookupError, *CRASHES):
+            os.kill(self._id.result(), signal.SIGTERM)
+
+    def close(self, *, kill: bool) -> None:
+        self._executor.shutdown(kill_workers=kill)
+
+    def _watch(self) -> None:
+        """loky misses a death while a simulator that the child started still holds its pipes."""
+        with suppress(psutil.Error, *CRASHES):
+            process, seen_dead = psutil.Process(self._id.result()), 0
+            while seen_dead < 3:
+                time.sleep(0.5)
+                seen_dead += process.status() == psutil.STATUS_ZOMBIE
+            self._executor.shutdown(wait=False, kill_workers=True)
+
+
+def can_travel(value: object) -> bool:
+    """An exception is also rebuilt, which fails if its class takes arguments of its own."""
+    try:
+        pickled = cloudpickle.dumps(value)
+        if isinstance(value, Exception):
+            cloudpickle.loads(pickled)
+    except Exception:  # objects refuse pickling with all kinds of errors
+        return False
+    return True
+
+
+def _call(function: Callable[..., Any], *arguments: Any) -> Any:
+    try:
+        return function(*arguments)
+    except Exception as error:
+        if can_travel(error):
+            raise
+        raise RuntimeError(traceback.format_exc()) from None
 
 
 def _follow(parent_id: int) -> None:

@@ -9,38 +9,41 @@ RECOVERY_SHARE = 0.1
 
 
 class Schedule(NamedTuple):
-    """Runs from `start_steps`, where it had the given progress and rate, to `total_steps`."""
+    """Runs from `start_steps`, where it stood at the given progress and phase, to `total_steps`."""
 
     total_steps: float
     start_steps: float = 0.0
     start_progress: float = 0.0
-    start_rate: float = 1.0
+    start_phase: float = 0.0
 
-    def extended(self, config: Config, steps: int) -> "Schedule":
+    def extended(self, steps: int, total_steps: int) -> "Schedule":
         """The schedule that goes on from here to a new total, with no jump."""
-        if config.steps == self.total_steps:
+        if total_steps == self.total_steps:
             return self
-        return Schedule(config.steps, steps, self.progress(steps), self.rate(config, steps))
+        return Schedule(total_steps, steps, self.progress(steps), self.phase(steps))
 
     def progress(self, steps: int) -> float:
         """From 0 to 1. It never runs backwards, so exploration does not start over."""
         return self.start_progress + (1 - self.start_progress) * self._leg_share(steps)
 
-    def rate(self, config: Config, steps: int) -> float:
-        """The share of the initial learning rate to use."""
-        planned = 1 - config.learning_rate_decay * min(steps / self.total_steps, 1)
+    def phase(self, steps: int) -> float:
+        """Progress for what ends near 0 and would end learning: an extension eases it back."""
+        planned = min(steps / self.total_steps, 1)
         if self.start_steps == 0:
             return planned
-        # A finished run's rate is near 0, so an extension climbs back to the longer plan.
         recovered = min(self._leg_share(steps) / RECOVERY_SHARE, 1)
-        return max(self.start_rate + (planned - self.start_rate) * recovered, planned / 100)
+        return self.start_phase + (planned - self.start_phase) * recovered
+
+    def rate(self, config: Config, steps: int) -> float:
+        """The share of the initial learning rate to use. An extension never starts at 0."""
+        latest = 0.99 if self.start_steps else 1.0
+        return 1 - config.learning_rate_decay * min(self.phase(steps), latest)
 
     def log_std_offset(self, config: Config, steps: int) -> float:
-        progress = self.progress(steps)
         if config.std == "annealed":
-            return math.log(config.initial_std + (MIN_STD - config.initial_std) * progress)
+            return math.log(config.initial_std + (MIN_STD - config.initial_std) * self.phase(steps))
         decay = 1.0 if config.std == "fixed" else config.std_decay
-        return math.log(config.initial_std) + progress * math.log(decay)
+        return math.log(config.initial_std) + self.progress(steps) * math.log(decay)
 
     def noise_correlation(self, config: Config, steps: int) -> float:
         faded = self.progress(steps) / config.noise_fade if config.noise_fade else 0.0

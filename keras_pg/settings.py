@@ -73,7 +73,10 @@ def to_toml(values: Mapping[str, Any]) -> str:
         for name, value in values.items()
         if isinstance(value, dict) and "null" in json.dumps(value)
     }
-    return tomli_w.dumps({**values, **as_json})
+    # An empty table stays on one line, or it would swallow a setting that is typed at the end.
+    empty = [name for name, value in values.items() if value == {}]
+    filled = {name: value for name, value in {**values, **as_json}.items() if name not in empty}
+    return "".join(f"{name} = {{}}\n" for name in empty) + tomli_w.dumps(filled)
 
 
 def merge(*layers: Mapping[str, Any]) -> Layer:

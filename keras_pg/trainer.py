@@ -25,7 +25,7 @@ from keras_pg.update import Update
 
 
 class Trainer:
-    """For a loop of your own: `while trainer.steps < n: metrics = trainer.iterate()`."""
+    """For your own loop: `while trainer.steps < trainer.config.steps: trainer.iterate()`."""
 
     def __init__(self, config: Config | Plan) -> None:
         plan = config if isinstance(config, Plan) else make_plan(config.given())
@@ -44,6 +44,8 @@ class Trainer:
 
     def iterate(self, seconds: float = math.inf) -> dict[str, float]:
         """One collection and one update; gives the metrics by their TensorBoard tags."""
+        if self.steps >= self.schedule.total_steps:  # a loop that goes on should go on learning
+            self.schedule = self.schedule.extended(self.steps, 2 * self.steps)
         config, schedule = self.config, self.schedule
         self.agent.set_log_std_offset(schedule.log_std_offset(config, self.steps))
         request = Request(self.iterations, schedule.noise_correlation(config, self.steps), seconds)
@@ -83,7 +85,8 @@ class Trainer:
             variable.assign(state[name])
         self.collector.state = {name: state[f"collector/{name}"] for name in self.collector.state}
         self.steps, self.iterations = state["counters"].tolist()
-        self.schedule = Schedule(*state["schedule"].tolist()).extended(self.config, self.steps)
+        self.schedule = Schedule(*state["schedule"].tolist())
+        self.schedule = self.schedule.extended(self.steps, self.config.steps)
 
     def close(self) -> None:
         self.collector.close()
@@ -111,7 +114,7 @@ class Trainer:
     def _diverged(self) -> Diverged:
         return Diverged(
             f"The update after step {self.steps:,} gave NaN or infinity, which was not saved. "
-            f"Try a lower --learning-rate than {self.config.learning_rate:g} or "
+            f"Start a new run with a lower --learning-rate than {self.config.learning_rate:g} or "
             f"--critic-learning-rate than {self.config.critic_learning_rate:g}."
         )
 

@@ -54,6 +54,8 @@ class Training:
         try:
             self.train()
         except Diverged:
+            if best := self.selection.best:  # a copy from before the update went wrong
+                export(best.policy, self.run.saved_model, {"step": best.step, "score": best.score})
             raise
         except Exception:
             with suppress(Exception):  # something else failed, so the weights are sound

@@ -107,6 +107,11 @@ class Superstitious(Signal):
         return np.float32([random.random()]), {}
 
 
+class Jam(Exception):
+    def __init__(self, code, part):
+        super().__init__(f"{part} jammed with code {code}")
+
+
 class Faulty(Signal):
     """Goes wrong in the way named, from its step `after` on."""
 
@@ -121,7 +126,11 @@ class Faulty(Signal):
             return observation, reward, *rest
         if self.fault == "raises":
             raise ConnectionError("the gearbox jammed")
-        if self.fault == "dies":
+        if self.fault == "raises its own":
+            raise Jam(7, "gearbox")
+        if self.fault == "dies beside its simulator":
+            os.system("sleep 30 >/dev/null 2>&1 &")
+        if self.fault.startswith("dies"):
             os._exit(3)
         return {
             "nan reward": (observation, float("nan"), *rest),

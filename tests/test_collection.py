@@ -4,6 +4,7 @@ import threading
 
 import gymnasium as gym
 import numpy as np
+import psutil
 import pytest
 from environments import Counter, Faulty, Hoarder, Lottery, Signal, Superstitious, Tracked
 from helpers import assert_same_arrays, plan_of, run_python
@@ -101,8 +102,12 @@ def test_workers_get_lambdas_and_ids_registered_at_run_time():
     class Local(Signal):
         pass
 
+    class Around(gym.Wrapper):
+        def __init__(self):
+            super().__init__(gym.make("tests/Local-v0"))
+
     gym.register("tests/Local-v0", Local, kwargs={"prize": 5})
-    for env in ("tests/Local-v0", lambda: gym.make("tests/Local-v0")):
+    for env in ("tests/Local-v0", lambda: gym.make("tests/Local-v0"), Around):
         here, there = (collect(plan_of(env, workers=n))[0].rollout for n in (0, 1))
         assert_same_arrays(here._asdict(), there._asdict())
         assert there.rewards.max() == 5
@@ -155,9 +160,19 @@ def test_a_worker_that_grows_keeps_its_episodes():
     assert collect(plan, iterations=5)[-1].rollout.rewards[-1, 0] == 80
 
 
-def test_a_dead_worker_ends_the_run():
+def test_an_exception_that_cannot_be_pickled_still_arrives():
+    with pytest.raises(RuntimeError, match=r"(?s)environments\.py.*gearbox jammed with code 7"):
+        collect(plan_of(Faulty, env_kwargs={"fault": "raises its own", "after": 5}, workers=1))
+
+
+@pytest.mark.parametrize("fault", ["dies", "dies beside its simulator"])
+def test_a_dead_worker_ends_the_run(fault):
     with pytest.raises(TrainingError, match="worker process died"):
-        collect(plan_of(Faulty, env_kwargs={"fault": "dies", "after": 5}, workers=2))
+        collect(plan_of(Faulty, env_kwargs={"fault": fault, "after": 5}, workers=2))
+    if fault != "dies":
+        assert any(
+            p.info["cmdline"] == ["sleep", "30"] for p in psutil.process_iter(["cmdline"])
+        ), "it waited"
 
 
 def test_the_actor_and_the_command_line_load_without_tensorflow():

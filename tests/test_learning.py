@@ -48,6 +48,11 @@ def test_the_online_textbook_algorithms_learn(algo):
     assert len(history) == 1000
 
 
+def test_a_loop_that_outruns_its_steps_goes_on_learning():
+    with keras_pg.Trainer(keras_pg.Config(env=Signal, steps=64, **TINY)) as trainer:
+        assert all(trainer.iterate()["policy/learning_rate"] > 0 for _ in range(10))
+
+
 def test_the_kl_stop_shortens_an_update():
     settings = {"steps": 64, "epochs": 40, "refresh_advantages": False, "clip_range": 10}
     free, stopped = (train(Signal, target_kl=kl, **settings)[1][0]["policy/kl"] for kl in (0, 0.01))

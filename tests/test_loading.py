@@ -2,6 +2,7 @@ import sys
 from pathlib import Path
 
 import gymnasium as gym
+import numpy as np
 import pytest
 from environments import Signal
 from helpers import plan_of
@@ -73,6 +74,21 @@ def test_wrappers_apply_in_order_with_their_keywords():
 
 def test_a_time_limit_replaces_a_functions_own():
     assert plan_of(lambda: gym.make("Pendulum-v1"), max_episode_steps=300).task.time_limit == 300
+
+
+def test_only_limits_that_are_enforced_count():
+    class Unenforced(Signal):
+        _max_episode_steps = 5
+
+    assert plan_of(Unenforced).task.time_limit is None
+    longer = 'gymnasium.wrappers:TimeLimit {"max_episode_steps": 1000}'
+    assert plan_of("Pendulum-v1", wrapper=[longer]).task.time_limit == 200
+
+
+@pytest.mark.parametrize(("registered", "expected"), [(np.float64(2), 2.0), (np.inf, None)])
+def test_a_threshold_becomes_a_plain_number(registered, expected):
+    gym.register("Threshold-v0", Signal, reward_threshold=registered)
+    assert repr(plan_of("Threshold-v0").config.solved_at) == repr(expected)
 
 
 class OldReset(Signal):

@@ -12,10 +12,12 @@ from environments import Counter, CrashingRenderer, Faulty, Signal, Tracked
 from helpers import BRIEF, ENVIRONMENTS, ROOT, assert_same_arrays, flags
 
 import keras_pg
+from keras_pg.api import prepare
 from keras_pg.backend import tf
 from keras_pg.runs import checkpoints, files
 from keras_pg.runs.folder import NUMPY_POLICY, new_folder
 from keras_pg.runs.metrics import curve, read_rows
+from keras_pg.update import Update
 
 
 @pytest.fixture
@@ -69,6 +71,39 @@ def test_a_conflicting_setting_is_refused_and_changes_nothing(run, cli, change):
     assert status == 2
     assert change.split()[0] in error
     assert contents(run).items() >= before.items()
+
+
+def test_a_run_without_its_checkpoints_is_not_erased(run, cli):
+    shutil.rmtree(run / "checkpoints")
+    before = contents(run)
+    assert "holds no checkpoint" in cli("train", "--resume", run)[2]
+    assert contents(run).items() >= before.items()
+
+
+def test_an_extension_that_never_began_does_not_pass_for_finished(run):
+    prepare({"steps": 9000}, None, run).lock.release()
+    assert not (run / "summary.json").exists()
+
+
+def test_an_environment_that_changes_folder_does_not_move_the_run(tmp_path):
+    def wanderer():
+        os.chdir(tmp_path / "elsewhere")
+        return Signal()
+
+    os.mkdir("elsewhere")
+    launch = prepare(BRIEF | {"env": wanderer, "run_dir": "out"}, None, None)
+    launch.lock.release()
+    assert launch.run.config_file == tmp_path / "out" / "config.toml"
+
+
+def test_the_best_policy_from_before_a_divergence_is_exported(monkeypatch):
+    sound = Update.rates
+    monkeypatch.setattr(
+        Update, "rates", lambda self, share: sound(self, np.nan if share < 0.6 else share)
+    )
+    with pytest.raises(keras_pg.TrainingError, match="NaN"):
+        keras_pg.train(Signal, **BRIEF, run_dir="run")
+    assert keras_pg.load("run")([1.0]) in (0, 1)
 
 
 def test_a_full_disk_keeps_the_last_checkpoint(run, cli, monkeypatch):
@@ -163,6 +198,6 @@ def test_a_time_budget_ends_an_endless_run_and_the_cut_is_reported(capsys):
 
 
 def test_runs_started_in_the_same_second_get_folders_of_their_own():
-    folders = {new_folder("module:../Name [é]-v0", "ppo") for _ in range(3)}
+    folders = {new_folder(Path(), "module:../Name [é]-v0", "ppo") for _ in range(3)}
     assert len(folders) == 3
     assert {folder.parent for folder in folders} == {Path("logs/Name_é_-v0")}

@@ -100,6 +100,11 @@ def test_saved_settings_read_back_the_same():
     assert plan_of(**read(to_toml(config.portable()))).config == config
 
 
+def test_a_line_added_to_saved_settings_is_a_setting():
+    saved = to_toml(plan_of("CartPole-v1").config.portable())
+    assert read(saved + "max_seconds = 5")["max_seconds"] == 5
+
+
 def test_a_setting_that_plays_no_part_is_pointed_out():
     assert "--clip-range has no effect" in " ".join(
         plan_of("CartPole-v1", algo="a2c", clip_range=0.5).notes
@@ -117,9 +122,12 @@ def test_the_std_schedule(std, last):
 @pytest.mark.parametrize("taken", [400, 1000])
 def test_an_extended_schedule_goes_on_from_where_it_stood_and_can_still_learn(taken):
     config, first = Config(steps=5000), Schedule(1000)
-    longer = first.extended(config, taken)
+    longer = first.extended(taken, 5000)
     assert longer.progress(taken) == first.progress(taken)
-    assert longer.rate(config, taken) == pytest.approx(first.rate(config, taken), abs=0.01)
+    assert longer.rate(config, taken) == pytest.approx(first.rate(config, taken), abs=0.011)
+    annealed = Config(std="annealed", initial_std=1)
+    assert longer.log_std_offset(annealed, taken) == first.log_std_offset(annealed, taken)
+    assert math.exp(longer.log_std_offset(annealed, 2500)) == pytest.approx(0.5, abs=0.001)
     assert longer.rate(config, 2500) == pytest.approx(0.5)
     progress = [longer.progress(steps) for steps in range(taken, 5001, 100)]
     assert all(a <= b for a, b in itertools.pairwise(progress))

@@ -90,11 +90,19 @@ def test_no_child_or_environment_outlives_the_trainer(number, status):
     process, children = start_with_workers("Tracked", '{"folder": "open"}')
     wait_for(lambda: len(os.listdir("open")) == 4)
     (os.killpg if number == signal.SIGTERM else os.kill)(process.pid, number)
-    process.communicate()
-    assert process.returncode == status
+    assert process.wait(60) == status
     assert Path("run/saved_model").is_dir() == (number == signal.SIGTERM)
     wait_until_gone(children)
     assert os.listdir("open") == []
+
+
+def test_a_closed_pipe_does_not_stop_a_run():
+    process = start_command(
+        "train", *flags(BRIEF), "--env", f"{ENVIRONMENTS}:Signal", "--run-dir", "run"
+    )
+    process.stdout.close()
+    assert process.wait(120) == 0
+    assert Path("run/summary.json").is_file()
 
 
 def test_a_second_ctrl_c_leaves_at_once():

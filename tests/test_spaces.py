@@ -91,6 +91,7 @@ def test_every_action_is_legal(space, size):
         (spaces.Box(0, np.inf, ()), [0, 1, 2, 4]),
         (spaces.Box(-LARGEST, LARGEST, ()), [-1, 0, 1, 3]),
         (spaces.Box(-1e10, 1e10, ()), [-1, 0, 1, 3]),
+        (spaces.Box(0.5, 1e10, ()), [0.5, 1.5, 2.5, 4.5]),
         (spaces.Box(-np.inf, -5, ()), [-7, -6, -5, -5]),
         (spaces.Box(2e9, 4e9, ()), [2e9, 3e9, 4e9, 4e9]),
         (spaces.Box(0, 10, (), np.int64), [0, 5, 10, 10]),

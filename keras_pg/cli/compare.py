@@ -26,21 +26,19 @@ def command(
     require_count("--seeds", seeds)
     layers = variants_of([file for files in config for file in files], algos, flags)
 
-    from keras_pg.display import plain_console
+    from keras_pg.display import PlainConsole
     from keras_pg.experiments.compare import compare, experiment_folder
     from keras_pg.experiments.figures import comparison_figure
     from keras_pg.experiments.jobs import plan_variant
     from keras_pg.experiments.results import table
-    from keras_pg.experiments.runners import open_runner
-    from keras_pg.runs.folder import Run, folder_name, new_folder
+    from keras_pg.experiments.runners import how_to_go_on, open_runner
+    from keras_pg.runs.folder import Run, folder_name
 
     with before_training():
         plans = {label: plan_variant(layer) for label, layer in layers.items()}
     plans = {label or plan.config.algo: plan for label, plan in plans.items()}
     first = next(iter(plans.values()))
-    folder = experiment_folder(
-        flags.get("run_dir") or new_folder(first.task.source.name, "compare")
-    )
+    folder = experiment_folder(first, flags.get("run_dir"), "compare")
     chosen = range(first.config.seed, first.config.seed + seeds)
     with open_runner(folder, jobs, flags.get("cluster")) as runner:
         results = compare(plans, chosen, folder, runner)
@@ -49,12 +47,12 @@ def command(
         for label in plans
     }
     comparison_figure(results, groups).savefig(folder / "results.png")
-    plain_console().print(table(results))
+    PlainConsole().print(table(results))
     print(f"Wrote results.csv, runs.csv and results.png in {folder}")
     if failed := sum(result.failed for result in results):
         raise TrainingError(
             f"{failed} runs failed, as shown above and in runs.csv. Each counts as unsolved, with "
-            "the lowest return of any run. Run the command again to retry them."
+            f"the lowest return of any run. {how_to_go_on(folder)}"
         )
 
 

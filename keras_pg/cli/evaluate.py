@@ -15,6 +15,7 @@ def command(
     seed: int | None = None,
     env: str | None = None,
     env_kwargs: str | None = None,
+    wrapper: tyro.conf.UseAppendAction[tuple[str, ...]] = (),
     stochastic: tyro.conf.FlagCreatePairsOff[bool] = False,
     json: tyro.conf.FlagCreatePairsOff[bool] = False,
 ) -> None:
@@ -26,10 +27,11 @@ def command(
         seed: Decides the episodes; by default the run's seed, which repeats its summary.
         env: The environment, if the run records none or its file has moved.
         env_kwargs: Keyword arguments, as JSON, that override the run's.
+        wrapper: Wrappers in place of the run's. May repeat.
         stochastic: Draw actions from the policy, instead of taking the most likely ones.
         json: Print the result as JSON.
     """
-    flags = given(seed=seed, env=env, env_kwargs=env_kwargs)
+    flags = given(seed=seed, env=env, env_kwargs=env_kwargs, wrapper=wrapper)
 
     from keras_pg.display import describe_score, number
     from keras_pg.evaluation import play_episodes, score

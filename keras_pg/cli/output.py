@@ -6,7 +6,7 @@ from keras_pg.errors import UsageError
 
 
 def writable(file: Path, flag: str, suffixes: tuple[str, ...]) -> Path:
-    file = file.expanduser()
+    file = file.expanduser().absolute()
     if file.suffix.lower() not in suffixes or file.is_dir():
         raise UsageError(
             f"{flag} cannot be {file}. Name a file that ends in {' or '.join(suffixes)}."

@@ -14,6 +14,7 @@ def command(
     seed: int | None = None,
     env: str | None = None,
     env_kwargs: str | None = None,
+    wrapper: tyro.conf.UseAppendAction[tuple[str, ...]] = (),
     stochastic: tyro.conf.FlagCreatePairsOff[bool] = False,
 ) -> None:
     """Show a run's exported policy in a window, or write it to a video.
@@ -25,9 +26,10 @@ def command(
         seed: Decides the episodes; by default the run's seed.
         env: The environment, if the run records none or its file has moved.
         env_kwargs: Keyword arguments, as JSON, that override the run's.
+        wrapper: Wrappers in place of the run's. May repeat.
         stochastic: Draw actions from the policy, instead of taking the most likely ones.
     """
-    flags = given(seed=seed, env=env, env_kwargs=env_kwargs)
+    flags = given(seed=seed, env=env, env_kwargs=env_kwargs, wrapper=wrapper)
 
     from keras_pg.display import number
     from keras_pg.runs.reopening import reopen_policy

@@ -27,14 +27,13 @@ def command(
     require_count("--trials", trials)
     require_count("--confirm-seeds", confirm_seeds)
 
-    from keras_pg.display import plain_console
+    from keras_pg.display import PlainConsole
     from keras_pg.experiments.compare import experiment_folder
     from keras_pg.experiments.jobs import plan_variant
     from keras_pg.experiments.results import table
     from keras_pg.experiments.runners import open_runner
     from keras_pg.experiments.search_space import default_space, read_space
     from keras_pg.experiments.tune import confirm, search
-    from keras_pg.runs.folder import new_folder
 
     overrides = read_space(space.expanduser()) if space else {}
     with before_training():
@@ -44,10 +43,10 @@ def command(
         raise UsageError(
             "Every setting in the space is fixed. Give fewer, or add some with --space."
         )
-    folder = experiment_folder(fixed.get("run_dir") or new_folder(base.task.source.name, "tune"))
+    folder = experiment_folder(base, fixed.get("run_dir"), "tune")
     with open_runner(folder, jobs, fixed.get("cluster")) as runner:
         leaders = search(base, free, trials, folder, runner, print)
         winner, results = confirm(base, fixed, leaders, confirm_seeds, folder, runner, print)
-    plain_console().print(table(results))
+    PlainConsole().print(table(results))
     best = shlex.quote(str(folder / "best.toml"))
     print(f"The best on fresh seeds: {winner}. Train with:\n  keras-pg train --config {best}")

@@ -5,13 +5,11 @@ from collections.abc import Sequence
 from concurrent.futures import FIRST_EXCEPTION, Future, wait
 from contextlib import suppress
 
-from loky import BrokenProcessPool
-
 from keras_pg.collection.actor import Actor, Assignment
 from keras_pg.collection.rollout import Collected, Request
 from keras_pg.errors import TrainingError
 from keras_pg.policy import Arrays
-from keras_pg.processes import spawn
+from keras_pg.processes import CRASHES, Child
 
 SECONDS_TO_CLOSE = 5
 
@@ -36,7 +34,7 @@ def _close() -> None:
 
 class WorkerPool:
     def __init__(self, assignments: Sequence[Assignment]) -> None:
-        self.workers = [spawn(1) for _ in assignments]
+        self.workers = [Child() for _ in assignments]
         self.starting = [
             worker.submit(_start, assignment)
             for worker, assignment in zip(self.workers, assignments, strict=True)
@@ -50,7 +48,7 @@ class WorkerPool:
             for future in wait(futures, return_when=FIRST_EXCEPTION).done:
                 future.result()  # raises without waiting for the other workers
             return [future.result() for future in futures]
-        except BrokenProcessPool as error:
+        except CRASHES as error:
             raise TrainingError(
                 "A worker process died, by a crash in the environment or for lack of memory. "
                 f"Run with --workers 0 to see the failure in one process.\n{error}"
@@ -59,9 +57,9 @@ class WorkerPool:
     def close(self) -> None:
         closing: dict[int, Future[None]] = {}
         for index, worker in enumerate(self.workers):
-            with suppress(BrokenProcessPool):
+            with suppress(*CRASHES):
                 closing[index] = worker.submit(_close)
         wait(closing.values(), timeout=SECONDS_TO_CLOSE)
         for index, worker in enumerate(self.workers):
-            worker.shutdown(kill_workers=index not in closing or not closing[index].done())
+            worker.close(kill=index not in closing or not closing[index].done())
         self.workers = []

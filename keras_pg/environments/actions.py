@@ -31,9 +31,9 @@ def range_of(leaf: Leaf) -> Range:
     rounded = np.dtype(leaf.dtype).kind != "f"
     largest = 2.0**53 if rounded else float(np.finfo(leaf.dtype).max)
     low, high = (np.clip(b.astype(np.float64), -largest, largest) for b in (leaf.low, leaf.high))
-    open_at = min(OPEN_BOUND, largest)
-    closed = ((low > -open_at) | (high < 0)) & ((high < open_at) | (low > 0))
-    closed &= np.maximum(-low, high) < largest
+    near, far = np.minimum(abs(low), abs(high)), np.maximum(abs(low), abs(high))
+    both_large = (np.sign(low) == np.sign(high)) & (near > far / 1000)  # such as 2 to 4 GHz
+    closed = (far < min(OPEN_BOUND, largest)) | both_large
     centre = np.where(closed, low / 2 + high / 2, np.clip(0, low + 1, high - 1))
     radius = np.where(closed, high / 2 - low / 2 + 0.5 * rounded, 1)
     wide = leaf.dtype == "float64" or (rounded and np.maximum(-low, high).max() > 2**24)

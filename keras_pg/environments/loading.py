@@ -17,9 +17,9 @@ from gymnasium.envs.registration import EnvSpec, find_highest_version
 
 from keras_pg.config import Config
 from keras_pg.errors import UsageError, did_you_mean
+from keras_pg.processes import can_travel
 
 EXTRAS = {"gymnasium.envs.box2d": "box2d", "gymnasium.envs.mujoco": "mujoco"}
-TIME_LIMIT = "_max_episode_steps"  # TimeLimit has no public name for it, and `spec` may be None
 
 
 @dataclasses.dataclass(frozen=True)
@@ -33,14 +33,13 @@ class Source:
     kwargs: Mapping[str, Any]
     max_episode_steps: int | None
     wrappers: tuple[tuple[Callable[..., Any], Mapping[str, Any]], ...]
-    registrations: tuple[EnvSpec, ...]  # ids that a function may call gym.make on in a worker
+    registrations: tuple[EnvSpec, ...]  # the user's ids, which a worker may not have
 
     def with_kwargs(self, kwargs: Mapping[str, Any]) -> "Source":
         return dataclasses.replace(self, kwargs={**self.kwargs, **kwargs})
 
     def make(self) -> gym.Env[Any, Any]:
-        for spec in self.registrations:
-            gym.registry.setdefault(spec.id, spec)
+        gym.registry.update({spec.id: spec for spec in self.registrations})
         kwargs = json.loads(json.dumps(self.kwargs))  # each instance may change its own copy
         registered = self.spec.kwargs if self.spec else {}
         _check_call(self.create, self.name, "--env-kwargs", **{**registered, **kwargs})
@@ -49,7 +48,7 @@ class Source:
         except gym.error.DependencyNotInstalled as error:
             raise UsageError(f"{self.name} needs a package that is missing: {error}") from None
         for wrap, keywords in self.wrappers:
-            env = _require_env(wrap(env, **keywords), f"--wrapper {wrap.__name__}")
+            env = _require_env(wrap(env, **keywords), f"--wrapper {wrap!r}")
         return env
 
     def _make_bare(self, kwargs: dict[str, Any]) -> gym.Env[Any, Any]:
@@ -58,14 +57,21 @@ class Source:
         env = _require_env(self.create(**kwargs), self.name)
         if self.max_episode_steps is None:
             return env
-        if env.has_wrapper_attr(TIME_LIMIT):
-            env.set_wrapper_attr(TIME_LIMIT, self.max_episode_steps)
-            return env
+        for wrapper in _time_limits(env):
+            wrapper._max_episode_steps = self.max_episode_steps
         return gym.wrappers.TimeLimit(env, self.max_episode_steps)
 
 
 def time_limit_of(env: gym.Env[Any, Any]) -> int | None:
-    return env.get_wrapper_attr(TIME_LIMIT) if env.has_wrapper_attr(TIME_LIMIT) else None
+    # TimeLimit has no public name for its limit, and `env.spec` may be None.
+    return min((int(wrapper._max_episode_steps) for wrapper in _time_limits(env)), default=None)
+
+
+def _time_limits(env: gym.Env[Any, Any]) -> Iterator[gym.wrappers.TimeLimit[Any, Any]]:
+    while isinstance(env, gym.Wrapper):
+        if isinstance(env, gym.wrappers.TimeLimit):
+            yield env
+        env = env.env
 
 
 def load_source(config: Config) -> Source:
@@ -92,7 +98,7 @@ def load_source(config: Config) -> Source:
     if inspect.isclass(create):
         _require_env_class(create, name)
     wrappers = tuple(_load_wrapper(text) for text in config.wrapper)
-    registrations = () if inspect.isclass(create) else tuple(_registrations())
+    registrations = tuple(filter(can_travel, _users_registrations()))
     kwargs, time_limit = config.env_kwargs, config.max_episode_steps
     return Source(name, create, spec, stock_id, kwargs, time_limit, wrappers, registrations)
 
@@ -101,11 +107,11 @@ def _is_stock(spec: EnvSpec) -> bool:
     return isinstance(spec.entry_point, str) and spec.entry_point.startswith("gymnasium.envs.")
 
 
-def _registrations() -> Iterator[EnvSpec]:
+def _users_registrations() -> Iterator[EnvSpec]:
     for spec in list(gym.registry.values()):
         if isinstance(spec.entry_point, str) and spec.entry_point.startswith("__main__:"):
             yield dataclasses.replace(spec, entry_point=_import_name(spec.entry_point))
-        else:
+        elif not _is_stock(spec):
             yield spec
 
 
@@ -179,9 +185,7 @@ def _import(location: str) -> ModuleType:
 
 def _import_file(path: Path) -> ModuleType:
     if not path.is_file():
-        raise UsageError(
-            f"There is no file {path}. Check the path, or name its new one with --env."
-        )
+        raise UsageError(f"There is no file {path}. Check the path, or give its new one.")
     if str(path.parent) not in sys.path:
         sys.path.insert(0, str(path.parent))  # so that the file can import its neighbours
     importlib.invalidate_caches()

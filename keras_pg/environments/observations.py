@@ -43,7 +43,7 @@ class ObservationEncoding:
         """Copies one observation into `row`, so the environment is free to reuse its arrays."""
         for path, leaf, place in self.parts:
             value = self._part(observation, path)
-            if value.shape != leaf.shape and not value.size == leaf.size == 1:
+            if value.shape != leaf.shape:
                 raise self._wrong_shape(path, leaf, value)
             row[place] = value.ravel() - leaf.low.astype(int) if leaf.discrete else value.ravel()
 

@@ -55,7 +55,8 @@ def describe(space: Any, role: str) -> Tree:
         case spaces.Dict() if len(space) and all(isinstance(key, str) for key in space.spaces):
             return {key: describe(space[key], role) for key in sorted(space.spaces)}
     raise UsageError(
-        f"The {role} space holds {type(space).__name__} ({space!r}), which is not supported. "
+        f"The {role} space holds a {type(space).__name__.lower()} space that is not supported: "
+        f"{space!r}. "
         "Expected Gymnasium's Box, Discrete, MultiDiscrete or MultiBinary, or a Tuple or "
         "string-keyed Dict of those, none of them empty. Convert it with --wrapper module:Name."
     )

@@ -81,14 +81,14 @@ def _read(source: Source, env: gym.Env[Any, Any], longest_episode: int) -> Task:
         if getattr(env, name, None) is None:
             raise UsageError(f"{source.name} has no {name}. Set self.{name} in its __init__.")
     time_limit = time_limit_of(env)
-    spec = env.unwrapped.spec
+    threshold = getattr(env.unwrapped.spec, "reward_threshold", None)
     return Task(
         source=source,
         observations=ObservationEncoding(describe(env.observation_space, "observation")),
         actions=ActionEncoding(describe(env.action_space, "action")),
         time_limit=time_limit,
         cut_at=None if time_limit else longest_episode,
-        solved_at=spec.reward_threshold if spec else None,
+        solved_at=float(threshold) if threshold is not None and np.isfinite(threshold) else None,
         render_modes=tuple(env.metadata.get("render_modes") or ()),
         why_no_twin=why_no_twin(source, env),
     )

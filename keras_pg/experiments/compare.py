@@ -11,11 +11,13 @@ from keras_pg.experiments.jobs import is_finished, placed, run_of, train_or_resu
 from keras_pg.experiments.results import Outcome, Result, outcome_of, summarise, write_tables
 from keras_pg.experiments.runners import Runner, run_jobs
 from keras_pg.plan import Plan
-from keras_pg.runs.folder import folder_name
+from keras_pg.runs.folder import folder_name, new_folder
 
 
-def experiment_folder(path: Path) -> Path:
-    folder = path.expanduser().absolute()
+def experiment_folder(plan: Plan, path: Path | None, label: str) -> Path:
+    if path is None:
+        return new_folder(plan.home, plan.task.source.name, label)
+    folder = plan.home / path.expanduser()
     if (folder / "checkpoints").is_dir():
         raise UsageError(f"--run-dir {path} is a single run's folder. Choose another.")
     try:
@@ -47,7 +49,7 @@ def compare(
     }
     report(f"{len(plans)} runs in {folder}: {len(plans) - len(jobs)} finished, {len(jobs)} to go.")
     errors = {}
-    for (label, seed), error in run_jobs(runner, jobs):
+    for (label, seed), error in run_jobs(runner, jobs, folder):
         if error is None:
             summary = run_of(plans[label, seed]).summary
             score = number(summary["return_mean"])

@@ -35,8 +35,8 @@ def group_by_settings(runs: Sequence[Run]) -> dict[str, dict[str, list[Run]]]:
     """For each environment, the runs that differ only in their seed, under a label."""
     alike: defaultdict[str, list[Run]] = defaultdict(list)
     for run in runs:
-        alike[json.dumps(run.settings() | {"seed": 0}, sort_keys=True)].append(run)
-    names = {key: (json.loads(key).get("env", ""), json.loads(key)["algo"]) for key in alike}
+        alike[json.dumps(_identity(run), sort_keys=True)].append(run)
+    names = {key: (json.loads(key)["env"], json.loads(key)["algo"]) for key in alike}
     repeats = Counter(names.values())
     panels: defaultdict[str, dict[str, list[Run]]] = defaultdict(dict)
     for key, members in alike.items():
@@ -46,6 +46,12 @@ def group_by_settings(runs: Sequence[Run]) -> dict[str, dict[str, list[Run]]]:
         panel = panels[env.rpartition(":")[2]]
         panel[str(path) if label in panel else label] = members
     return panels
+
+
+def _identity(run: Run) -> dict[str, object]:
+    """A run made from a Python function names it only in its summary and its default folder."""
+    name = run.summary["env"] if run.summary_file.is_file() else run.path.parent.name
+    return {"env": name, **run.settings(), "seed": 0}
 
 
 def draw_curves(axes: Axes, groups: Mapping[str, Sequence[Run]], tag: str) -> int:
@@ -60,13 +66,14 @@ def draw_curves(axes: Axes, groups: Mapping[str, Sequence[Run]], tag: str) -> in
         curves = [metrics.curve(metrics.read_rows(run.metrics_file), tag) for run in runs]
         if not (curves := [(steps, values) for steps, values in curves if steps]):
             continue
-        first, last = max(steps[0] for steps, _ in curves), min(steps[-1] for steps, _ in curves)
-        grid = np.linspace(first, last, POINTS)
-        seeds = np.array([np.interp(grid, steps, values) for steps, values in curves])
-        [line] = axes.plot(grid, interquartile_mean(seeds), marker="o" if first >= last else "")
-        axes.fill_between(
-            grid, seeds.min(0), seeds.max(0), color=line.get_color(), alpha=0.15, lw=0
-        )
+        grid = np.linspace(min(c[0][0] for c in curves), max(c[0][-1] for c in curves), POINTS)
+        seeds = np.array([np.interp(grid, *curve, left=np.nan, right=np.nan) for curve in curves])
+        covered = ~np.isnan(seeds).all(axis=0)  # a seed that stopped early drops out from there on
+        grid, seeds = grid[covered], seeds[:, covered]
+        middle = [interquartile_mean(column[~np.isnan(column)]) for column in seeds.T]
+        [line] = axes.plot(grid, middle, marker="o" if grid[0] == grid[-1] else "")
+        lowest, highest = np.nanmin(seeds, axis=0), np.nanmax(seeds, axis=0)
+        axes.fill_between(grid, lowest, highest, color=line.get_color(), alpha=0.15, lw=0)
         lines.append(line)
         labels.append(f"{label} ({len(curves)} seeds)" if len(curves) > 1 else label)
     if lines:

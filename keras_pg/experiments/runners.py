@@ -1,12 +1,12 @@
 """Runs jobs side by side, in processes here or as tasks on a Ray cluster."""
 
 import os
-import signal
+import shlex
 import uuid
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import FIRST_COMPLETED, Future, wait
-from contextlib import closing, suppress
+from contextlib import closing
 from pathlib import Path
 from typing import Any, Protocol, TypeVar
 
@@ -14,7 +14,7 @@ import loky
 
 from keras_pg.errors import UsageError
 from keras_pg.interrupts import Interrupted, Patience, handling
-from keras_pg.processes import spawn
+from keras_pg.processes import CRASHES, Child
 
 Key = TypeVar("Key")
 Job = Callable[[], Any]
@@ -33,44 +33,39 @@ class Runner(Protocol):
     def close(self) -> None: ...
 
 
-class Process:
-    """One slot. A crash in it takes no other job down."""
+class Slot:
+    """A process for one job at a time. A crash in it takes no other job down."""
 
-    def __init__(self) -> None:
-        self.executor, self.jobs = spawn(1), 0
-        self.id = self.executor.submit(os.getpid)
-        self.latest: Future[Any] = self.id
+    def __init__(self, job: Job) -> None:
+        self.child, self.jobs = Child(), 1
+        self.latest = self.child.submit(job)
 
-    @property
-    def spent(self) -> bool:
-        crashed = isinstance(self.latest.exception(), loky.BrokenProcessPool)
-        return crashed or self.jobs >= JOBS_PER_PROCESS
+    def submit(self, job: Job) -> None:
+        if self.jobs >= JOBS_PER_PROCESS or isinstance(self.latest.exception(), CRASHES):
+            self.child.close(kill=True)
+            self.child, self.jobs = Child(), 0
+        self.latest, self.jobs = self.child.submit(job), self.jobs + 1
 
 
 class LocalRunner:
     def __init__(self, slots: int) -> None:
         self.slots = slots
-        self.processes: list[Process] = []
+        self.started: list[Slot] = []
 
     def submit(self, job: Job) -> Future[Any]:
-        process = next((each for each in self.processes if each.latest.done()), None)
-        if process and process.spent:
-            process.executor.shutdown(kill_workers=True)
-            self.processes.remove(process)
-            process = None
-        if process is None:
-            self.processes.append(process := Process())
-        process.latest, process.jobs = process.executor.submit(job), process.jobs + 1
-        return process.latest
+        if slot := next((slot for slot in self.started if slot.latest.done()), None):
+            slot.submit(job)
+        else:
+            self.started.append(slot := Slot(job))
+        return slot.latest
 
     def interrupt(self) -> None:
-        for process in self.processes:
-            with suppress(ProcessLookupError, loky.BrokenProcessPool):
-                os.kill(process.id.result(), signal.SIGTERM)
+        for slot in self.started:
+            slot.child.terminate()
 
     def close(self) -> None:
-        for process in self.processes:
-            process.executor.shutdown(kill_workers=True)
+        for slot in self.started:
+            slot.child.close(kill=True)
 
 
 class RayRunner:
@@ -130,7 +125,11 @@ def open_runner(folder: Path, slots: int | None, cluster: str | None) -> closing
     return closing(runner)
 
 
-def run_jobs(runner: Runner, jobs: Mapping[Key, Job]) -> Iterator[tuple[Key, Any]]:
+def how_to_go_on(folder: Path) -> str:
+    return f"Run the same command, with --run-dir {shlex.quote(str(folder))}, to go on."
+
+
+def run_jobs(runner: Runner, jobs: Mapping[Key, Job], folder: Path) -> Iterator[tuple[Key, Any]]:
     """Yields each job's result, or the exception that ended it, as it finishes."""
     waiting, signals = deque(jobs.items()), Patience()
     running: dict[Future[Any], Key] = {}
@@ -147,4 +146,4 @@ def run_jobs(runner: Runner, jobs: Mapping[Key, Job]) -> Iterator[tuple[Key, Any
                 if not signals.received:
                     yield key, future.exception() or future.result()
     if signals.received:
-        raise Interrupted(signals.received[0], "Interrupted. Run the same command again to go on.")
+        raise Interrupted(signals.received[0], f"Interrupted. {how_to_go_on(folder)}")

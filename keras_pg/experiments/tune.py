@@ -90,7 +90,7 @@ def search(
     done = sum(trial.state.is_finished() for trial in study.trials)
     report(f"{trials} trials in {folder}: {done} finished. Searching {', '.join(space)}.")
     jobs = dict.fromkeys(range(done, trials), partial(run_trial, base, space, folder))
-    for _, outcome in run_jobs(runner, jobs):
+    for _, outcome in run_jobs(runner, jobs, folder):
         report(outcome if isinstance(outcome, str) else f"A trial crashed. {explain(outcome)}")
     complete = study.get_trials(states=[TrialState.COMPLETE])
     if not complete:

@@ -48,8 +48,14 @@ class Run:
         return self.path / "saved_model"
 
     @property
+    def short_path(self) -> Path:
+        """As the user would type it."""
+        inside = self.path.is_relative_to(Path.cwd())
+        return self.path.relative_to(Path.cwd()) if inside else self.path
+
+    @property
     def resume_command(self) -> str:
-        return f"keras-pg train --resume {shlex.quote(str(self.path))}"
+        return f"keras-pg train --resume {shlex.quote(str(self.short_path))}"
 
     @property
     def summary(self) -> dict[str, Any]:
@@ -75,7 +81,7 @@ class Run:
 
 
 def open_run(path: str | Path) -> Run:
-    run = Run(Path(path).expanduser())
+    run = Run(Path(path).expanduser().absolute())
     if not run.config_file.is_file():
         inside = sorted(run.path.glob("*/config.toml")) + sorted(run.path.glob("*/*/config.toml"))
         hint = (
@@ -114,21 +120,16 @@ def lock(folder: Path) -> filelock.BaseFileLock:
 
 def claim(path: Path) -> tuple[Run, filelock.BaseFileLock]:
     """Takes a folder that is new or empty."""
-    run = Run(path.expanduser())
+    run = Run(path)
     require_vacant(run)
-    try:
-        run.path.mkdir(parents=True, exist_ok=True)
-        held = lock(run.path)
-    except OSError as error:
-        raise UsageError(
-            f"Cannot write to {path}: {error.strerror}. Choose another --run-dir."
-        ) from None
+    run.path.mkdir(parents=True, exist_ok=True)
+    held = lock(run.path)
     require_vacant(run)  # another trainer may have come and gone meanwhile
     return run, held
 
 
-def new_folder(env_name: str, label: str) -> Path:
-    parent = Path("logs") / folder_name(env_name.rpartition(":")[2])
+def new_folder(home: Path, env_name: str, label: str) -> Path:
+    parent = home / "logs" / folder_name(env_name.rpartition(":")[2])
     stem = f"{time.strftime('%Y%m%d-%H%M%S')}-{label}"
     for attempt in itertools.count(1):
         path = parent / (stem if attempt == 1 else f"{stem}-{attempt}")

@@ -19,7 +19,7 @@ from keras_pg.environments.task import Task
 from keras_pg.errors import UsageError
 from keras_pg.evaluation import play_episodes
 from keras_pg.policy import Policy
-from keras_pg.processes import spawn
+from keras_pg.processes import Child
 
 FASTEST_GIF = 50  # frames a second; browsers slow a faster one down
 CLIP_FRAMES, CLIP_WIDTH, CLIP_SECONDS = 60, 300, 5
@@ -44,7 +44,7 @@ def render_offscreen() -> None:
 def rendering(task: Task, mode: str) -> Task:
     os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "1")
     os.environ.setdefault("SDL_AUDIODRIVER", "dummy")
-    if not {mode, "rgb_array"} & set(task.render_modes):
+    if mode not in task.render_modes:
         raise UsageError(
             f"{task.source.name} cannot render: its metadata['render_modes'] is "
             f"{list(task.render_modes)}. Add {mode!r} there, and a render method."
@@ -99,12 +99,23 @@ def record(policy: Policy, task: Task, file: Path, **playing: Any) -> list[Episo
 def show(policy: Policy, task: Task, **playing: Any) -> list[Episode]:
     if not has_display() and not os.environ.get("SDL_VIDEODRIVER"):
         raise UsageError("There is no display to open a window on. Add --video policy.gif.")
-    return play_episodes(policy, rendering(task, "human"), **playing)
+    if "human" in task.render_modes:
+        return play_episodes(policy, rendering(task, "human"), **playing)
+    task = rendering(task, "rgb_array")
+    wrappers = (*task.source.wrappers, (_in_a_window, {}))
+    source = dataclasses.replace(task.source, wrappers=wrappers)
+    return play_episodes(policy, dataclasses.replace(task, source=source), **playing)
+
+
+def _in_a_window(env: gym.Env[Any, Any]) -> gym.Env[Any, Any]:
+    env.metadata = {"render_fps": 30, **env.metadata}
+    env.unwrapped.render_mode = "rgb_array"
+    return gym.wrappers.HumanRendering(env)
 
 
 def short_clip(policy: Policy, task: Task, seed: int, expected_steps: float) -> bytes:
     """A small GIF, made in a process of its own so that a renderer's crash stays there."""
-    child = spawn(1)
+    child = Child()
     try:
         child.submit(_prepare_child).result()
         gif: bytes = child.submit(_clip, policy, task, seed, expected_steps).result(
@@ -112,7 +123,7 @@ def short_clip(policy: Policy, task: Task, seed: int, expected_steps: float) -> 
         )
         return gif
     finally:
-        child.shutdown(kill_workers=True)
+        child.close(kill=True)
 
 
 def _prepare_child() -> None:

@@ -56,6 +56,7 @@ class Cluster:
 def local_cluster():
     if [name for _, name in socket.if_nameindex() if psutil.net_if_stats()[name].isup] != ["lo"]:
         raise RuntimeError("Ray contacts other hosts. Run this through tests/cluster/isolated.")
+    subprocess.run([RAY, "get-auth-token", "--generate"], check=True, capture_output=True)
     cluster = Cluster()
     try:
         cluster.add_node()
