@@ -15,6 +15,7 @@ from urllib.parse import urlsplit
 import cloudpickle
 
 from keras_pg.errors import UsageError
+from keras_pg.processes import dumps
 
 SECONDS_TO_ANSWER, SECONDS_TO_JOIN = 3, 15
 
@@ -73,8 +74,7 @@ def pack(value: Any) -> bytes:
     for module in modules:
         cloudpickle.register_pickle_by_value(module)
     try:
-        packed: bytes = cloudpickle.dumps(value)
-        return packed
+        return dumps(value)
     finally:
         for module in modules:
             if module.__name__ in cloudpickle.list_registry_pickle_by_value():

@@ -1,6 +1,8 @@
 """Child processes that leave signals to their parent and never outlive it."""
 
 import atexit
+import io
+import marshal
 import os
 import signal
 import threading
@@ -9,6 +11,7 @@ import traceback
 from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import suppress
+from types import CodeType
 from typing import Any
 
 import cloudpickle
@@ -36,7 +39,7 @@ class Child:
         threading.Thread(target=self._watch, daemon=True).start()
 
     def submit(self, function: Callable[..., Any], *arguments: Any) -> Future[Any]:
-        future: Future[Any] = self._executor.submit(_call, function, *arguments)
+        future: Future[Any] = self._executor.submit(_call, dumps((function, arguments)))
         return future
 
     def terminate(self) -> None:
@@ -56,10 +59,23 @@ class Child:
             self._executor.shutdown(wait=False, kill_workers=True)
 
 
+class _Pickler(cloudpickle.Pickler):
+    def reducer_override(self, value: Any) -> Any:
+        if isinstance(value, CodeType):  # cloudpickle drops the file's name, which tracebacks need
+            return marshal.loads, (marshal.dumps(value),)
+        return super().reducer_override(value)
+
+
+def dumps(value: object) -> bytes:
+    """For other processes only: nothing that is pickled is ever written to a run."""
+    _Pickler(buffer := io.BytesIO()).dump(value)
+    return buffer.getvalue()
+
+
 def can_travel(value: object) -> bool:
     """An exception is also rebuilt, which fails if its class takes arguments of its own."""
     try:
-        pickled = cloudpickle.dumps(value)
+        pickled = dumps(value)
         if isinstance(value, Exception):
             cloudpickle.loads(pickled)
     except Exception:  # objects refuse pickling with all kinds of errors
@@ -67,8 +83,9 @@ def can_travel(value: object) -> bool:
     return True
 
 
-def _call(function: Callable[..., Any], *arguments: Any) -> Any:
+def _call(job: bytes) -> Any:
     try:
+        function, arguments = cloudpickle.loads(job)
         return function(*arguments)
     except Exception as error:
         if can_travel(error):

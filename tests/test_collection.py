@@ -150,9 +150,14 @@ def test_a_mistake_is_named_with_its_step_and_value(fault):
 
 
 def test_a_workers_exception_brings_its_traceback():
+    class Local(Faulty):  # travels by value, as a notebook's class does
+        def step(self, action):
+            return super().step(action)
+
     with pytest.raises(ConnectionError, match="gearbox") as caught:
-        collect(plan_of(Faulty, env_kwargs={"fault": "raises", "after": 5}, workers=2))
-    assert 'environments.py", line' in str(caught.value.__cause__)
+        collect(plan_of(Local, env_kwargs={"fault": "raises", "after": 5}, workers=2))
+    for file in ("environments.py", "test_collection.py"):
+        assert f'{file}", line' in str(caught.value.__cause__)
 
 
 def test_a_worker_that_grows_keeps_its_episodes():

@@ -13,9 +13,12 @@ if __name__ == "__main__":
     else:
         from stable_baselines3 import PPO
         from torch.nn import Tanh as activation
+    options = {}
     if work["vector"] == "SubprocVecEnv":
+        options = {"start_method": "fork"}  # the quickest to start
         torch.set_num_threads(1)  # leaves the cores to the simulators
-    envs = make_vec_env(work["env"], work["num_envs"], vec_env_cls=getattr(vec_env, work["vector"]))
+    vector = getattr(vec_env, work["vector"])
+    envs = make_vec_env(work["env"], work["num_envs"], vec_env_cls=vector, vec_env_kwargs=options)
     steps = work["num_envs"] * work["rollout_steps"]
     model = PPO(
         "MlpPolicy",

@@ -1,9 +1,10 @@
 import json
 import socket
+import subprocess
 from pathlib import Path
 
 import pytest
-from helpers import BRIEF, assert_same_arrays, flags, run_command, start_command, wait_for
+from helpers import BRIEF, COMMAND, assert_same_arrays, flags, run_command, start_command, wait_for
 
 from keras_pg.runs.checkpoints import load_latest
 from keras_pg.runs.metrics import read_rows
@@ -80,19 +81,23 @@ def test_an_address_that_is_not_ray_is_refused(cluster, listening):
     assert not Path("logs").exists()
 
 
-def test_a_node_without_the_files_hosts_actors_but_not_comparisons(cluster, tmp_path):
-    node = cluster.add_node(hidden=tmp_path)
-    where = {"cluster": cluster.address}
-    done = run_command("compare", *flags(SETTINGS | where), "--run-dir", "compared")
+def test_a_folder_that_the_nodes_cannot_see_is_refused(cluster):
+    Path("private").mkdir()
+    alone = ["unshare", "--mount", "sh", "-c", 'mount -t tmpfs none private && exec "$@"', "sh"]
+    arguments = flags(SETTINGS | {"cluster": cluster.address, "run_dir": "private"})
+    done = subprocess.run([*alone, *COMMAND, "compare", *arguments], capture_output=True, text=True)
     assert done.returncode == 2
     assert "cannot see" in done.stderr
 
+
+def test_a_lost_nodes_actors_are_replaced_without_the_users_files(cluster):
+    where = {"cluster": cluster.address}
     slow = {"workers": 4, "steps": 16_000, "env_kwargs": '{"delay": 0.002}', "run_dir": "run"}
     process = start_command("train", *flags(SETTINGS | where | slow))
     wait_for(lambda: read_rows(Path("run/metrics.csv")))
     for file in Path("sim").glob("*.py"):
         file.unlink()
-    cluster.kill(node)
+    cluster.remove_node(next(iter(cluster.worker_nodes)), allow_graceful=False)
     _, errors = process.communicate(timeout=200)
     assert process.returncode == 0, errors
     assert "actors were lost and replaced" in errors
