@@ -15,7 +15,7 @@ from keras_pg.experiments.statistics import interquartile_mean
 from keras_pg.runs import metrics
 from keras_pg.runs.folder import Run, open_run
 
-POINTS = 200
+POINTS = 1000
 
 
 def find_runs(paths: Sequence[Path]) -> list[Run]:
