@@ -33,7 +33,7 @@ class Source:
     kwargs: Mapping[str, Any]
     max_episode_steps: int | None
     wrappers: tuple[tuple[Callable[..., Any], Mapping[str, Any]], ...]
-    registrations: tuple[EnvSpec, ...]  # the user's ids, which a worker may not have
+    registrations: tuple[EnvSpec, ...]  # a worker lacks those that were made at run time
 
     def with_kwargs(self, kwargs: Mapping[str, Any]) -> "Source":
         return dataclasses.replace(self, kwargs={**self.kwargs, **kwargs})
@@ -98,7 +98,7 @@ def load_source(config: Config) -> Source:
     if inspect.isclass(create):
         _require_env_class(create, name)
     wrappers = tuple(_load_wrapper(text) for text in config.wrapper)
-    registrations = tuple(filter(can_travel, _users_registrations()))
+    registrations = tuple(filter(can_travel, _registrations()))
     kwargs, time_limit = config.env_kwargs, config.max_episode_steps
     return Source(name, create, spec, stock_id, kwargs, time_limit, wrappers, registrations)
 
@@ -107,11 +107,11 @@ def _is_stock(spec: EnvSpec) -> bool:
     return isinstance(spec.entry_point, str) and spec.entry_point.startswith("gymnasium.envs.")
 
 
-def _users_registrations() -> Iterator[EnvSpec]:
+def _registrations() -> Iterator[EnvSpec]:
     for spec in list(gym.registry.values()):
         if isinstance(spec.entry_point, str) and spec.entry_point.startswith("__main__:"):
             yield dataclasses.replace(spec, entry_point=_import_name(spec.entry_point))
-        elif not _is_stock(spec):
+        else:
             yield spec
 
 
