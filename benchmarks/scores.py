@@ -42,6 +42,10 @@ SUITES: dict[str, tuple[int, Variants]] = {
         {
             std: {"env": CAR, "std": std, "steps": 3_000_000}
             for std in ("network", "parameter", "fixed", "annealed")
+        }
+        | {
+            f"{std}-no-decay": {"env": CAR, "std": std, "steps": 3_000_000, "std_decay": 1}
+            for std in ("network", "parameter")
         },
     ),
     "twins": (
