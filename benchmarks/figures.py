@@ -13,9 +13,6 @@ IMAGES = Path(__file__).parent.parent / "docs" / "images"
 if __name__ == "__main__":
     runs = runs_of("mountain-car")["default"]
     headline = curves_figure({CAR: {"reinforce-baseline": runs}}, "episode/return")
-    close_up = headline.axes[0].inset_axes((0.3, 0.2, 0.66, 0.58), ylim=(96, 99.5), xticks=[])
-    close_up.plot(*headline.axes[0].lines[0].get_data())
-    close_up.grid(alpha=0.3)
     headline.savefig(IMAGES / "learning-curve.png")
 
     policy, task, _ = reopen_policy(runs[0].path, {}, None)
