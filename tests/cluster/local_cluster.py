@@ -12,6 +12,7 @@ import psutil
 def local_cluster():
     if [name for name, card in psutil.net_if_stats().items() if card.isup] != ["lo"]:
         raise RuntimeError("Ray contacts other hosts. Run this through tests/cluster/isolated.")
+    import ray
     from ray.cluster_utils import Cluster
 
     make_token = [Path(sys.executable).with_name("ray"), "get-auth-token", "--generate"]
@@ -22,4 +23,5 @@ def local_cluster():
         cluster.add_node()
         yield cluster
     finally:
+        ray.shutdown()
         cluster.shutdown()
