@@ -9,6 +9,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 from keras_pg.api import execute, prepare
 from keras_pg.display import Display
 from keras_pg.interrupts import Patience
+from keras_pg.runs.metrics import curve, read_rows
 from keras_pg.settings import resolve
 from keras_pg.update import Update
 
@@ -38,8 +39,10 @@ if __name__ == "__main__":
         began = time.perf_counter()
         EventAccumulator(folder).Reload()
         seconds = time.perf_counter() - began
+        _, returns = curve(read_rows(run.metrics_file), "episode/return")
         size = sum(file.stat().st_size for file in run.path.rglob("*")) / 1e6
         print(f"return {run.summary['return_mean']:.2f}; the update was traced {len(traces)} times")
     tenths = watch.megabytes[len(watch.megabytes) // 10 - 1 :: len(watch.megabytes) // 10]
     print("MB after each tenth:", *map(round, tenths))
+    print("training return after each tenth:", *(f"{value:.1f}" for value in returns[49::50]))
     print(f"folder {size:.1f} MB; TensorBoard's Python loader reads it in {seconds:.1f} s")
