@@ -92,7 +92,7 @@ def test_a_folder_that_the_nodes_cannot_see_is_refused(cluster):
 
 def test_a_lost_nodes_actors_are_replaced_without_the_users_files(cluster):
     where = {"cluster": cluster.address}
-    slow = {"workers": 4, "steps": 6400, "env_kwargs": '{"delay": 0.002}', "run_dir": "run"}
+    slow = {"workers": 4, "steps": 6400, "env_kwargs": '{"delay": 0.006}', "run_dir": "run"}
     process = start_command("train", *flags(SETTINGS | where | slow))
     wait_for(lambda: read_rows(Path("run/metrics.csv")))
     for file in Path("sim").glob("*.py"):
