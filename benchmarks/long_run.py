@@ -44,5 +44,5 @@ if __name__ == "__main__":
         print(f"return {run.summary['return_mean']:.2f}; the update was traced {len(traces)} times")
     tenths = watch.megabytes[len(watch.megabytes) // 10 - 1 :: len(watch.megabytes) // 10]
     print("MB after each tenth:", *map(round, tenths))
-    print("training return after each tenth:", *(f"{value:.1f}" for value in returns[49::50]))
+    print("training return every 50 rows:", *(f"{value:.1f}" for value in returns[49::50]))
     print(f"folder {size:.1f} MB; TensorBoard's Python loader reads it in {seconds:.1f} s")
