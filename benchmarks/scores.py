@@ -11,7 +11,7 @@ import gymnasium as gym
 import tyro
 
 from keras_pg.algorithms import ALGORITHMS
-from keras_pg.experiments.compare import compare, experiment_folder
+from keras_pg.experiments.compare import compare, experiment_folder, seed_folder
 from keras_pg.experiments.jobs import plan_variant
 from keras_pg.experiments.runners import open_runner
 from keras_pg.runs.folder import Run
@@ -80,7 +80,8 @@ def runs_of(suite: str) -> dict[str, list[Run]]:
     with open_runner(folder, None, None) as runner:
         compare(plans, range(seeds), folder, runner)
     return {
-        label: [Run(folder / label / f"seed-{seed}") for seed in range(seeds)] for label in variants
+        label: [Run(seed_folder(folder, label, seed)) for seed in range(seeds)]
+        for label in variants
     }
 
 

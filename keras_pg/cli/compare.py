@@ -27,12 +27,12 @@ def command(
     layers = variants_of([file for files in config for file in files], algos, flags)
 
     from keras_pg.display import PlainConsole
-    from keras_pg.experiments.compare import compare, experiment_folder
+    from keras_pg.experiments.compare import compare, experiment_folder, seed_folder
     from keras_pg.experiments.figures import comparison_figure
     from keras_pg.experiments.jobs import plan_variant
     from keras_pg.experiments.results import table
     from keras_pg.experiments.runners import how_to_go_on, open_runner
-    from keras_pg.runs.folder import Run, folder_name
+    from keras_pg.runs.folder import Run
 
     with before_training():
         plans = {label: plan_variant(layer) for label, layer in layers.items()}
@@ -42,10 +42,7 @@ def command(
     chosen = range(first.config.seed, first.config.seed + seeds)
     with open_runner(folder, jobs, flags.get("cluster")) as runner:
         results = compare(plans, chosen, folder, runner)
-    groups = {
-        label: [Run(folder / folder_name(label) / f"seed-{seed}") for seed in chosen]
-        for label in plans
-    }
+    groups = {label: [Run(seed_folder(folder, label, seed)) for seed in chosen] for label in plans}
     comparison_figure(results, groups).savefig(folder / "results.png")
     PlainConsole().print(table(results))
     print(f"Wrote results.csv, runs.csv and results.png in {folder}")

@@ -29,6 +29,10 @@ def experiment_folder(plan: Plan, path: Path | None, label: str) -> Path:
     return folder
 
 
+def seed_folder(folder: Path, label: str, seed: int) -> Path:
+    return folder / folder_name(label) / f"seed-{seed}"
+
+
 def compare(
     variants: Mapping[str, Plan],
     seeds: Sequence[int],
@@ -40,7 +44,7 @@ def compare(
     if len({folder_name(label).lower() for label in variants}) < len(variants):
         raise UsageError(f"{', '.join(variants)} would share a folder. Rename one of the files.")
     plans = {
-        (label, seed): placed(plan, folder / folder_name(label) / f"seed-{seed}", seed=seed)
+        (label, seed): placed(plan, seed_folder(folder, label, seed), seed=seed)
         for seed in seeds
         for label, plan in variants.items()
     }
