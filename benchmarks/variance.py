@@ -53,7 +53,7 @@ def gradients(settings: dict, policy: dict[str, np.ndarray]) -> np.ndarray:
 
     @compiled
     def gradient(rollout: Rollout, noise: Tensor) -> Tensor:
-        batch, _ = learner.prepare(rollout, noise, flat(rollout.valid))
+        batch, _ = learner.prepare(rollout, noise)
         _, parts = learner.gradients(learner.policy_loss, agent.policy.trainable_weights, batch)
         return tf.concat([tf.reshape(part, [-1]) for part in parts], axis=0)
 

@@ -36,7 +36,7 @@ class Member:
 
     def _gradients(self, rollout: Rollout) -> tuple[Batch, list[list[Tensor]], dict[str, Tensor]]:
         agent, learner = self.agent, self.learner
-        batch, fit = learner.prepare(rollout, None, tf.zeros_like(flat(rollout.valid)))
+        batch, fit = learner.prepare(rollout, None)
         learner.rescale_critics(batch)
         policy_loss, policy = learner.gradients(
             learner.policy_loss, agent.policy.trainable_weights, batch

@@ -3,6 +3,7 @@
 import gc
 import os
 from contextlib import suppress
+from typing import Any
 
 from keras_pg.errors import UsageError
 
@@ -21,9 +22,13 @@ finally:
     if _was_collecting:
         gc.enable()
 
-__all__ = ["Tensor", "compiled", "keras", "tf", "use_cpu"]
+__all__ = ["Tensor", "as_tensors", "compiled", "keras", "tf", "use_cpu"]
 
 Tensor = tf.Tensor
+
+# AVX-512, where there is any. XLA aborts on a flag that it lacks, hence the version.
+if tf.__version__.startswith(("2.20.", "2.21.", "2.22.")):
+    os.environ.setdefault("XLA_FLAGS", "--xla_cpu_prefer_vector_width=512")
 
 # The traced code has no Python branches on tensors, and AutoGraph would slow the start.
 compiled = tf.function(jit_compile=True, autograph=False)
@@ -32,6 +37,13 @@ if keras.backend.backend() != "tensorflow":
     raise UsageError(
         f"Keras is already loaded with the {keras.backend.backend()} backend. "
         "Set KERAS_BACKEND=tensorflow before importing it."
+    )
+
+
+def as_tensors(*arguments: Any) -> Any:
+    """A tf.function takes several times longer to convert NumPy arrays itself."""
+    return tf.nest.map_structure(
+        lambda value: value if isinstance(value, Tensor) else tf.constant(value), arguments
     )
 
 

@@ -29,7 +29,7 @@ class Batch(NamedTuple):
     weights: Tensor
     targets: dict[str, Tensor]
     predictions: dict[str, Tensor]
-    old_log_pi: Tensor
+    old_log_pi: Tensor  # of the policy that collected the step; only PPO reads it
 
     def rows(self, indices: Tensor) -> "Batch":
         return Batch(*tf.nest.map_structure(lambda column: tf.gather(column, indices), self))
@@ -77,7 +77,7 @@ class Learner:
             loss = loss_of(batch)
         return loss, tape.gradient(loss, variables)
 
-    def prepare(self, rollout: Rollout, noise: Tensor, old_log_pi: Tensor) -> tuple[Batch, Tensor]:
+    def prepare(self, rollout: Rollout, noise: Tensor) -> tuple[Batch, Tensor]:
         """The rollout's rows with their weights and targets, and the explained variance."""
         weights, targets, predictions, fit = targets_of(self.agent, rollout, noise, self.config)
         features, valid = (
@@ -85,7 +85,7 @@ class Learner:
             flat(rollout.valid),
         )
         weights = self.scaled(weights, valid)
-        samples = flat(rollout.samples)
+        samples, old_log_pi = flat(rollout.samples), tf.zeros_like(valid)
         return Batch(features, samples, valid, weights, targets, predictions, old_log_pi), fit
 
     def scaled(self, weights: Tensor, valid: Tensor) -> Tensor:

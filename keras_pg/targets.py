@@ -53,13 +53,25 @@ def returns_of(rollout: Rollout, next_values: Tensor, config: Config) -> Tensor:
     return tf.broadcast_to(returns[:1], tf.shape(returns)) if config.trajectory_return else returns
 
 
-def next_values_of(
-    agent: Agent, name: str, rollout: Rollout, noise: Tensor, config: Config
-) -> Tensor:
-    """V(s′), or Q(s′, a′) for the policy's next action, or the largest Q(s′, ·)."""
-    critic, features = agent.critics[name], agent.policy.features(flat(rollout.next_observations))
-    if name == "v":
-        return critic(features)
+def next_state_values(agent: Agent, rollout: Rollout, values: Tensor) -> Tensor:
+    """V(s′) is the next row's V(s), so the critic runs again only where an episode was cut."""
+    cut = rollout.valid * (1 - rollout.terminated - continues(rollout))
+
+    def evaluate_earliest(pending: Tensor, next_values: Tensor) -> tuple[Tensor, Tensor]:
+        time = tf.argmax(pending, output_type=tf.int32)
+        row = agent.critics["v"](agent.policy.features(tf.gather(rollout.next_observations, time)))
+        return (
+            tf.tensor_scatter_nd_update(pending, [[time]], [0.0]),
+            tf.tensor_scatter_nd_update(next_values, [[time]], row[None]),
+        )
+
+    start = tf.reduce_max(cut, axis=1), following(values)
+    return tf.while_loop(lambda pending, _: tf.reduce_any(pending > 0), evaluate_earliest, start)[1]
+
+
+def next_action_values(agent: Agent, rollout: Rollout, noise: Tensor, config: Config) -> Tensor:
+    """Q(s′, a′) for the policy's next action, or the largest Q(s′, ·)."""
+    critic, features = agent.critics["q"], agent.policy.features(flat(rollout.next_observations))
     if config.q_target == "max":
         every_action = range(agent.task.actions.most_options)
         candidates = [tf.ones_like(features[:, :1]) * action for action in every_action]
@@ -69,7 +81,8 @@ def next_values_of(
         known = flat(continues(rollout))[:, None] > 0
         drawn = sample(agent.policy(features), noise, tensor_ops)
         candidates = [tf.where(known, flat(following(rollout.samples)), drawn)]
-    return tf.reduce_max([critic(agent.critic_input("q", features, a)) for a in candidates], axis=0)
+    values = [critic(agent.critic_input("q", features, action)) for action in candidates]
+    return tf.reshape(tf.reduce_max(values, axis=0), tf.shape(rollout.rewards))
 
 
 def targets_of(agent: Agent, rollout: Rollout, noise: Tensor, config: Config) -> Targets:
@@ -79,9 +92,12 @@ def targets_of(agent: Agent, rollout: Rollout, noise: Tensor, config: Config) ->
     predictions, for_critics = {}, {}
     for name, critic in agent.critics.items():
         predictions[name] = critic(agent.critic_input(name, features, samples))
-        next_values = tf.zeros(shape)
-        if bootstraps:
-            next_values = tf.reshape(next_values_of(agent, name, rollout, noise, config), shape)
+        if not bootstraps:
+            next_values = tf.zeros(shape)
+        elif name == "v":
+            next_values = next_state_values(agent, rollout, tf.reshape(predictions[name], shape))
+        else:
+            next_values = next_action_values(agent, rollout, noise, config)
         for_critics[name] = flat(returns_of(rollout, next_values, config))
     if algorithm.critics:
         name = algorithm.critics[0]

@@ -1,11 +1,11 @@
-"""One iteration's gradient steps, over epochs and minibatches, as a single compiled call."""
+"""One iteration's gradient steps, over epochs and minibatches, inside a single tf.function."""
 
 import math
 from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from keras_pg.backend import Tensor, compiled, keras, tf
+from keras_pg.backend import Tensor, as_tensors, compiled, keras, tf
 from keras_pg.collection.rollout import Rollout
 from keras_pg.config import Config
 from keras_pg.equations.objectives import approximate_kl
@@ -13,7 +13,10 @@ from keras_pg.learner import Batch, Learner
 from keras_pg.networks.agent import Agent
 from keras_pg.targets import flat
 
+Metrics = dict[str, Tensor]
+
 MONITORED_ROWS = 512  # the KL, entropy and std are measured on a sample this large
+WORTH_TWO_CORES = 16_000  # in rows times epochs; below it, the extra XLA calls cost more
 
 
 class Descent:
@@ -52,7 +55,10 @@ class Update:
         self.variables = {v.path: v for owner in owners for v in owner.variables}
         self._moved_too_far = tf.Variable(False, trainable=False)
         self._metric_names: list[str] = []
-        self._run = compiled(self.run)
+        steps = agent.task.horizon if config.whole_episodes else config.rollout_steps
+        work = config.num_envs * steps * config.epochs
+        self._staged = bool(agent.critics) and config.threads != 1 and work >= WORTH_TWO_CORES
+        self._run = tf.function(self.run, autograph=False, jit_compile=not self._staged)
 
     def __call__(self, rollout: Rollout, rng: np.random.Generator, rate: float) -> dict[str, float]:
         """Learns from a rollout at this share of the initial learning rates."""
@@ -60,47 +66,71 @@ class Update:
         # Shuffled in NumPy, which is many times faster at it than XLA.
         order = np.stack([rng.permutation(rows) for _ in range(self.config.epochs)], dtype=np.int32)
         noise = self.agent.task.actions.noise(rng, rows if "q" in self.agent.critics else 0)
-        arguments = rollout, order, noise, self.rates(rate)
-        values = self._run(*arguments).numpy().tolist()
+        values = self._run(*as_tensors(rollout, order, noise, self.rates(rate))).numpy().tolist()
         return dict(zip(self._metric_names, values, strict=True))
 
     def run(self, rollout: Rollout, order: Tensor, noise: Tensor, rates: Tensor) -> Tensor:
-        config, learner, policy = self.config, self.learner, self.agent.policy
-        self.set_rates(rates)
-        observations, samples, valid = map(
-            flat, (rollout.observations, rollout.samples, rollout.valid)
-        )
-        features = policy.features(observations)
-        watched = [
-            tf.gather(column, order[0, :MONITORED_ROWS]) for column in (features, samples, valid)
-        ]
-        metrics = learner.spread(watched[0], watched[2])
-        watched_log_pi = learner.log_pi(*watched[:2])
-        clipped = learner.algorithm.objective == "clipped"
-        old_log_pi = learner.log_pi(features, samples) if clipped else tf.zeros_like(valid)
-        self._moved_too_far.assign(False)
+        """As XLA calls of their own, stages that write no shared variable run side by side."""
+        config = self.config
+        stage = compiled if self._staged else lambda function: function
+        watched = order[0, :MONITORED_ROWS]
+        old_log_pi, metrics = stage(self.begin)(rollout, watched, rates)
 
         def learn(orders: Tensor) -> Tensor:
-            batch, fit = learner.prepare(rollout, noise, old_log_pi)
-            learner.rescale_critics(batch)
-            losses = [sweep(self.policy_step, batch, orders, config.minibatches), 0.0]
-            if self.agent.critics:
-                losses[1] = sweep(self.critic_step, batch, orders, config.critic_minibatches or 1)
-            return tf.stack([*losses, fit])
+            batch, fit = stage(self.prepare)(rollout, noise)
+            policy_loss = stage(self.fit_policy)(batch._replace(old_log_pi=old_log_pi), orders)
+            value_loss = stage(self.fit_critics)(batch, orders) if self.agent.critics else 0.0
+            return tf.stack([policy_loss, value_loss, fit])
 
         # Each round computes its weights and targets afresh, then runs its share of the epochs.
         rounds = config.epochs if config.refresh_advantages else 1
         results = for_each(learn, tf.reshape(order, (rounds, config.epochs // rounds, -1)))
-        metrics["loss/policy"] = tf.reduce_mean(results[:, 0])
+        metrics |= stage(self.finish)(rollout, watched, old_log_pi, results)
+        self._metric_names = list(metrics)
+        return tf.stack(list(metrics.values()))
+
+    def begin(self, rollout: Rollout, watched: Tensor, rates: Tensor) -> tuple[Tensor, Metrics]:
+        """log π of each step, and the policy's spread, before any gradient step."""
+        self.set_rates(rates)
+        self._moved_too_far.assign(False)
+        features, samples, valid = self.columns(rollout)
+        spread = self.learner.spread(tf.gather(features, watched), tf.gather(valid, watched))
+        if self.learner.algorithm.objective == "clipped":
+            return self.learner.log_pi(features, samples), spread
+        # Only the KL needs it, and only on the watched rows.
+        log_pi = self.learner.log_pi(tf.gather(features, watched), tf.gather(samples, watched))
+        return tf.scatter_nd(watched[:, None], log_pi, tf.shape(valid)), spread
+
+    def prepare(self, rollout: Rollout, noise: Tensor) -> tuple[Batch, Tensor]:
+        batch, fit = self.learner.prepare(rollout, noise)
+        self.learner.rescale_critics(batch)
+        return batch, fit
+
+    def fit_policy(self, batch: Batch, orders: Tensor) -> Tensor:
+        return sweep(self.policy_step, batch, orders, self.config.minibatches)
+
+    def fit_critics(self, batch: Batch, orders: Tensor) -> Tensor:
+        return sweep(self.critic_step, batch, orders, self.config.critic_minibatches or 1)
+
+    def finish(
+        self, rollout: Rollout, watched: Tensor, old_log_pi: Tensor, results: Tensor
+    ) -> Metrics:
+        features, samples, valid = (tf.gather(part, watched) for part in self.columns(rollout))
+        log_ratios = self.learner.log_pi(features, samples) - tf.gather(old_log_pi, watched)
+        metrics = {
+            "loss/policy": tf.reduce_mean(results[:, 0]),
+            "policy/kl": approximate_kl(log_ratios, valid),
+        }
         if self.agent.critics:
             metrics["loss/value"] = tf.reduce_mean(results[:, 1])
             metrics["critic/explained_variance"] = results[0, 2]
-        log_ratios = learner.log_pi(*watched[:2]) - watched_log_pi
-        metrics["policy/kl"] = approximate_kl(log_ratios, watched[2])
-        policy.observe(observations, valid)  # last, so that collection and update saw one scale
-        metrics["finite"] = self.weights_are_finite()
-        self._metric_names = list(metrics)
-        return tf.stack(list(metrics.values()))
+        # Last, so that collection and update saw one scale.
+        self.agent.policy.observe(flat(rollout.observations), flat(rollout.valid))
+        return metrics | {"finite": self.weights_are_finite()}
+
+    def columns(self, rollout: Rollout) -> tuple[Tensor, Tensor, Tensor]:
+        features = self.agent.policy.features(flat(rollout.observations))
+        return features, flat(rollout.samples), flat(rollout.valid)
 
     def policy_step(self, batch: Batch) -> Tensor:
         def step() -> Tensor:

@@ -61,7 +61,8 @@ def estimates(algo, **settings):
         ends = np.float32([[0], [1]])
         rollout = Rollout(seen, taken, paid[..., 0], after, ends, 0 * ends, np.ones_like(ends))
         log_pi = learner.log_pi(agent.policy.features(flat(seen)), flat(taken))
-        batch, _ = learner.prepare(rollout, None, log_pi)
+        batch, _ = learner.prepare(rollout, None)
+        batch = batch._replace(old_log_pi=log_pi)
         gradients.append(-learner.gradients(learner.policy_loss, [kernel], batch)[1][0].numpy())
         moved = TO_FIRST[first] if state == 1 else 1 - TO_FIRST[first]
         chances.append(policy[0, first] * moved * policy[state, second])
@@ -101,7 +102,7 @@ def test_no_gradient_flows_through_a_weight_or_a_target(algo):
     agent.policy.observe(flat(rollout.observations), flat(rollout.valid))
     everything = [*agent.policy.trainable_weights, *agent.critic_variables]
     with tf.GradientTape(persistent=True) as tape:
-        batch, _ = learner.prepare(rollout, tf.ones((20, 1)), tf.zeros(20))
+        batch, _ = learner.prepare(rollout, tf.ones((20, 1)))
         policy_loss, critic_loss = learner.policy_loss(batch), learner.critic_loss(batch)
     assert tape.gradient([batch.weights, batch.targets], everything) == [None] * len(everything)
     reached = [gradient is not None for gradient in tape.gradient(policy_loss, everything)]

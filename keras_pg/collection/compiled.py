@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from keras_pg.backend import Tensor, compiled, tf
+from keras_pg.backend import Tensor, as_tensors, compiled, tf
 from keras_pg.collection.rollout import Collected, Request, Rollout
 from keras_pg.config import Config
 from keras_pg.environments.batch import Episode
@@ -93,7 +93,7 @@ class CompiledCollector:
         fresh = task.actions.noise(rng, self.steps, self.config.num_envs)
         noise = hold(rng, fresh, state["noise"], request.noise_correlation)
         carried = state["physics"], state["length"], state["total_reward"]
-        rollout, carried, tally, finite = self._unroll(carried, noise, tensor_seed(rng))
+        rollout, carried, tally, finite = self._unroll(*as_tensors(carried, noise, tensor_seed(rng)))
         if not finite.numpy():
             raise EnvironmentFault(
                 f"The twin of {task.source.name} gave a reward or observation that is not finite, "
