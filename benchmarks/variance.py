@@ -13,7 +13,6 @@ import keras_pg
 from keras_pg.backend import Tensor, compiled, tf
 from keras_pg.collection.rollout import Request, Rollout
 from keras_pg.learner import Learner
-from keras_pg.targets import flat
 
 EPISODES, SEED = 2000, 0
 COMMON = {"env": "CartPole-v1", "seed": SEED, "gamma": 0.98, "hidden_sizes": (32, 32)}

@@ -1,10 +1,9 @@
 """A3C: threads that take gradients on stale copies of the weights and apply them as they come."""
 
-import threading
 from collections import deque
 from collections.abc import Callable
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
-from contextlib import ExitStack
+from contextlib import AbstractContextManager, ExitStack
 
 import numpy as np
 
@@ -53,9 +52,14 @@ class Member:
 class AsynchronousTeam(ExitStack):
     """Each call hands idle threads new work, then reports the update that finished first."""
 
-    def __init__(self, update: Update, new_collector: Callable[[Agent, int], Collector]) -> None:
+    def __init__(
+        self,
+        update: Update,
+        new_collector: Callable[[Agent, int], Collector],
+        lock: AbstractContextManager[object],
+    ) -> None:
         super().__init__()
-        self.update, self.lock, self.updates_applied = update, threading.RLock(), 0
+        self.update, self.lock, self.updates_applied = update, lock, 0
         self.state: Arrays = {}  # the threads' episodes in progress are not saved
         self.idle: deque[Member] = deque()
         for index in range(update.config.async_threads):

@@ -1,7 +1,9 @@
 """Failures that are reported by their message alone, with no traceback."""
 
 import difflib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
 
 
 class UsageError(ValueError):
@@ -18,6 +20,17 @@ class EnvironmentFault(TrainingError):
 
 class Diverged(TrainingError):
     """An update gave NaN or infinity, so the state in memory must not be saved."""
+
+
+@contextmanager
+def writing_to(path: Path, flag: str = "--run-dir") -> Iterator[None]:
+    """Reports a place that cannot be written as a mistake in `flag`."""
+    try:
+        yield
+    except OSError as error:
+        raise UsageError(
+            f"Cannot write to {path}: {error.strerror}. Make room there, or choose another {flag}."
+        ) from None
 
 
 def did_you_mean(word: str, known: Iterable[str], count: int = 1) -> str:

@@ -2,8 +2,6 @@
 
 import dataclasses
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass, field
 from itertools import zip_longest
 from pathlib import Path
@@ -12,7 +10,7 @@ import filelock
 
 from keras_pg.config import Config
 from keras_pg.environments.task import require_same_spaces
-from keras_pg.errors import UsageError
+from keras_pg.errors import UsageError, writing_to
 from keras_pg.plan import Plan, make_plan
 from keras_pg.runs import checkpoints
 from keras_pg.runs.checkpoints import Checkpoint
@@ -50,7 +48,7 @@ def start(plan: Plan) -> Launch:
     _reach_cluster(config)
     label = f"{config.algo}-seed{config.seed}"
     chosen = config.run_dir and plan.home / config.run_dir.expanduser()
-    with _writing_to(chosen or plan.home):
+    with writing_to(chosen or plan.home):
         run, held = claim(chosen or new_folder(plan.home, plan.task.source.name, label))
         run.write_settings(config)
     return Launch(plan, run, held)
@@ -66,7 +64,7 @@ def resume(path: str | Path, given: Layer) -> Launch:
 
 def reopen(run: Run, plan: Plan) -> Launch:
     """Continues `run` under `plan`, if the two agree."""
-    with _writing_to(run.path):
+    with writing_to(run.path):
         held = lock(run.path)
     try:
         checkpoint, damage = checkpoints.load_latest(run.checkpoints)
@@ -84,7 +82,7 @@ def reopen(run: Run, plan: Plan) -> Launch:
                 f"it, or train again in a new folder with --config {run.config_file}."
             )
         _reach_cluster(plan.config)
-        with _writing_to(run.path):
+        with writing_to(run.path):
             if Config(**run.settings()).portable() != plan.config.portable():
                 run.summary_file.unlink(missing_ok=True)  # it describes the earlier settings
             run.write_settings(plan.config)
@@ -123,16 +121,6 @@ def _has_moved(old: str, new: str) -> bool:
     """Whether `old` named a file that is gone, and `new` names the same thing elsewhere."""
     file, in_file, name = old.rpartition(".py:")
     return bool(in_file) and not Path(f"{file}.py").exists() and new.endswith(f":{name}")
-
-
-@contextmanager
-def _writing_to(folder: Path) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise UsageError(
-            f"Cannot write to {folder}: {error.strerror}. Make room, or use another folder."
-        ) from None
 
 
 def _reach_cluster(config: Config) -> None:

@@ -55,9 +55,14 @@ def varied(plan: Plan, settings: Layer) -> Plan:
     return Plan(config, plan.task, plan.eval_task, plan.home)
 
 
+def selects_on_twin(backend: str, config: Config) -> bool:
+    """A twin knows nothing of keyword arguments that only evaluation uses."""
+    return backend == "compiled" and not config.eval_env_kwargs
+
+
 def _automatic_choices(config: Config, task: Task, given: Layer) -> dict[str, Any]:
     backend = _backend(config, task)
-    on_twin = backend == "compiled" and not config.eval_env_kwargs
+    on_twin = selects_on_twin(backend, config)
     defaults = {
         "workers": 0 if backend == "compiled" else _workers(config, task),
         # Held noise finds sparse rewards, but on choices it can lock in a poor habit.

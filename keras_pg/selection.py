@@ -9,6 +9,7 @@ from keras_pg.config import Config
 from keras_pg.environments.batch import Episode
 from keras_pg.environments.task import Task
 from keras_pg.evaluation import play_episodes
+from keras_pg.plan import selects_on_twin
 from keras_pg.policy import Policy
 from keras_pg.runs.checkpoints import Best
 from keras_pg.seeding import Stream
@@ -29,14 +30,14 @@ class Selection:
     def __init__(self, trainer: Trainer, task: Task, best: Best | None) -> None:
         self.trainer, self.best = trainer, best
         config, count = trainer.config, trainer.config.selection_episodes or 1
-        if config.backend == "compiled" and not config.eval_env_kwargs:
+        if selects_on_twin(config.backend, config):
             on_twin = CompiledEvaluator(task, trainer.agent.policy, count, config.seed)
             self.play: Callable[[Policy], list[Episode]] = lambda _: on_twin()
         else:
             self.play = partial(player(config, task), count=count, stream=Stream.SELECTION)
 
     def evaluate(self) -> dict[str, float]:
-        with self.trainer.at_rest():
+        with self.trainer.at_rest:
             policy = self.trainer.policy()
             metrics = episode_metrics(self.play(policy), "evaluation")
         if self.best is None or metrics["evaluation/return"] >= self.best.score:

@@ -1,7 +1,7 @@
 """Owns everything that changes during training. One iteration is: collect, then learn."""
 
 import math
-from contextlib import AbstractContextManager, nullcontext
+import threading
 from typing import Self
 
 import numpy as np
@@ -36,9 +36,10 @@ class Trainer:
         self.schedule = Schedule(self.config.steps)
         self.steps = self.iterations = 0
         self.episodes: list[Episode] = []  # those that ended in the latest iteration
+        self.at_rest = threading.RLock()  # while held, a3c's threads leave the weights alone
         self.collector: Collector | AsynchronousTeam
         if ALGORITHMS[self.config.algo].asynchronous:
-            self.collector = AsynchronousTeam(self.update, self._new_collector)
+            self.collector = AsynchronousTeam(self.update, self._new_collector, self.at_rest)
         else:
             self.collector = self._new_collector(self.agent, 0)
 
@@ -65,14 +66,14 @@ class Trainer:
 
     def policy(self) -> Policy:
         """A NumPy copy of the current policy."""
-        with self.at_rest():
+        with self.at_rest:
             policy = self.agent.snapshot()
         self._require_finite(policy.weights)
         return policy
 
     def state(self) -> Arrays:
         """All that training depends on, by name."""
-        with self.at_rest():
+        with self.at_rest:
             variables = self.agent.variables | self.update.variables
             arrays = {name: variable.numpy() for name, variable in variables.items()}
         self._require_finite(arrays)
@@ -123,12 +124,6 @@ class Trainer:
             return CompiledCollector(self.task, self.config, agent.policy, index)
         return ActorCollector(
             self.task, self.config, lambda: agent.snapshot(with_value=False).weights, index
-        )
-
-    def at_rest(self) -> AbstractContextManager[object]:
-        """Keeps a3c's threads from changing the weights."""
-        return (
-            self.collector.lock if isinstance(self.collector, AsynchronousTeam) else nullcontext()
         )
 
 

@@ -132,7 +132,7 @@ class Training:
         checkpoints.save(self.run.checkpoints, checkpoint)
 
     def save_and_export(self) -> tuple[Policy, int]:
-        with self.trainer.at_rest():
+        with self.trainer.at_rest:
             self.save()
             policy, step, selection_score = self.selection.chosen()
         export(policy, self.run.saved_model, {"step": step, "score": selection_score})

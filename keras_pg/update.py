@@ -1,13 +1,11 @@
 """One iteration's gradient steps, over epochs and minibatches, inside a single tf.function."""
 
-import math
-from collections.abc import Callable, Sequence
-
 import numpy as np
 
-from keras_pg.backend import Tensor, as_tensors, compiled, keras, tf
+from keras_pg.backend import Tensor, as_tensors, compiled, tf
 from keras_pg.collection.rollout import Rollout
 from keras_pg.config import Config
+from keras_pg.descent import Descent, for_each, sweep
 from keras_pg.equations.objectives import approximate_kl
 from keras_pg.learner import Batch, Learner
 from keras_pg.networks.agent import Agent
@@ -17,30 +15,6 @@ Metrics = dict[str, Tensor]
 
 MONITORED_ROWS = 512  # the KL, entropy and std are measured on a sample this large
 WORTH_TWO_CORES = 16_000  # in rows times epochs; below it, the extra XLA calls cost more
-
-
-class Descent:
-    """An optimiser with the variables that it moves.
-
-    It sees them as one vector, because XLA compiles and launches a few kernels for each variable.
-    """
-
-    def __init__(self, name: str, variables: Sequence[keras.Variable], config: Config) -> None:
-        self.variables, self.max_norm = variables, config.max_gradient_norm
-        self.sizes = [math.prod(variable.shape) for variable in variables]
-        self.move = keras.Variable("zeros", (sum(self.sizes),), "float32", name="move")
-        kind = keras.optimizers.Adam if config.optimizer == "adam" else keras.optimizers.SGD
-        self.optimizer = kind(name=f"{name}_optimizer")
-        self.optimizer.build([self.move])
-
-    def apply(self, gradients: list[Tensor]) -> None:
-        gradient = tf.concat([tf.reshape(part, [-1]) for part in gradients], axis=0)
-        if self.max_norm:
-            gradient *= self.max_norm / tf.maximum(tf.norm(gradient), self.max_norm)
-        self.move.assign(tf.zeros_like(gradient))
-        self.optimizer.apply([gradient], [self.move])
-        for variable, move in zip(self.variables, tf.split(self.move, self.sizes), strict=True):
-            variable.assign_add(tf.reshape(move, variable.shape))
 
 
 class Update:
@@ -163,23 +137,3 @@ class Update:
         weights = [v for v in self.agent.variables.values() if v.dtype == "float32"]
         everything = tf.concat([tf.reshape(weight, [-1]) for weight in weights], axis=0)
         return tf.cast(tf.reduce_all(tf.math.is_finite(everything)), tf.float32)
-
-
-def sweep(
-    step: Callable[[Batch], Tensor], batch: Batch, orders: Tensor, minibatches: int
-) -> Tensor:
-    """Takes a step per minibatch of each shuffled order [epochs, rows]; gives the mean loss."""
-    epochs, rows = orders.shape
-    minibatches = min(minibatches, rows)
-    if minibatches == 1:
-        return tf.reduce_mean(for_each(lambda _: step(batch), orders))
-    size = rows // minibatches
-    indices = tf.reshape(orders[:, : minibatches * size], (epochs * minibatches, size))
-    return tf.reduce_mean(for_each(lambda chosen: step(batch.rows(chosen)), indices))
-
-
-def for_each(function: Callable[[Tensor], Tensor], items: Tensor) -> Tensor:
-    """A loop inside the graph, traced once however many items there are."""
-    if items.shape[0] == 1:
-        return function(items[0])[None]
-    return tf.map_fn(function, items, parallel_iterations=1, fn_output_signature=tf.float32)

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from keras_pg.errors import UsageError
+from keras_pg.errors import UsageError, writing_to
 
 
 def writable(file: Path, flag: str, suffixes: tuple[str, ...]) -> Path:
@@ -11,10 +11,6 @@ def writable(file: Path, flag: str, suffixes: tuple[str, ...]) -> Path:
         raise UsageError(
             f"{flag} cannot be {file}. Name a file that ends in {' or '.join(suffixes)}."
         )
-    try:
+    with writing_to(file, flag):
         file.parent.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise UsageError(
-            f"{flag} cannot be {file}: {error.strerror}. Choose another folder."
-        ) from None
     return file

@@ -15,6 +15,7 @@ from keras_pg.policy import Arrays, Policy
 from keras_pg.seeding import Stream, generator, reset_seeds, seeded_globals
 
 NOISE_BLOCK = 128
+SECONDS_TO_CLOSE = 5  # then an actor in another process is killed
 
 
 @dataclass(frozen=True)

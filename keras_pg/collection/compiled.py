@@ -93,7 +93,9 @@ class CompiledCollector:
         fresh = task.actions.noise(rng, self.steps, self.config.num_envs)
         noise = hold(rng, fresh, state["noise"], request.noise_correlation)
         carried = state["physics"], state["length"], state["total_reward"]
-        rollout, carried, tally, finite = self._unroll(*as_tensors(carried, noise, tensor_seed(rng)))
+        rollout, carried, tally, finite = self._unroll(
+            *as_tensors(carried, noise, tensor_seed(rng))
+        )
         if not finite.numpy():
             raise EnvironmentFault(
                 f"The twin of {task.source.name} gave a reward or observation that is not finite, "

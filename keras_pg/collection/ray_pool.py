@@ -5,13 +5,12 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from keras_pg.cluster import connect, pack, ray, unpack
-from keras_pg.collection.actor import Actor, Assignment
+from keras_pg.collection.actor import SECONDS_TO_CLOSE, Actor, Assignment
 from keras_pg.collection.rollout import Collected, Request
 from keras_pg.errors import EnvironmentFault, TrainingError
 from keras_pg.policy import Arrays
 
 MOST_RESTARTS = 10
-SECONDS_TO_CLOSE = 5
 
 logger = logging.getLogger("keras_pg")
 

@@ -5,13 +5,11 @@ from collections.abc import Sequence
 from concurrent.futures import FIRST_EXCEPTION, Future, wait
 from contextlib import suppress
 
-from keras_pg.collection.actor import Actor, Assignment
+from keras_pg.collection.actor import SECONDS_TO_CLOSE, Actor, Assignment
 from keras_pg.collection.rollout import Collected, Request
 from keras_pg.errors import TrainingError
 from keras_pg.policy import Arrays
 from keras_pg.processes import CRASHES, Child
-
-SECONDS_TO_CLOSE = 5
 
 _actor: Actor | None = None  # in a worker, the one that it hosts
 

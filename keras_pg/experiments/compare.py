@@ -6,7 +6,7 @@ from functools import partial
 from pathlib import Path
 
 from keras_pg.display import number
-from keras_pg.errors import TrainingError, UsageError
+from keras_pg.errors import TrainingError, UsageError, writing_to
 from keras_pg.experiments.jobs import is_finished, placed, run_of, train_or_resume
 from keras_pg.experiments.results import Outcome, Result, outcome_of, summarise, write_tables
 from keras_pg.experiments.runners import Runner, run_jobs
@@ -20,12 +20,8 @@ def experiment_folder(plan: Plan, path: Path | None, label: str) -> Path:
     folder = plan.home / path.expanduser()
     if (folder / "checkpoints").is_dir():
         raise UsageError(f"--run-dir {path} is a single run's folder. Choose another.")
-    try:
+    with writing_to(folder):
         folder.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise UsageError(
-            f"Cannot create {path}: {error.strerror}. Choose another --run-dir."
-        ) from None
     return folder
 
 

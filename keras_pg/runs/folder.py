@@ -5,6 +5,7 @@ import json
 import re
 import shlex
 import time
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -12,7 +13,7 @@ from typing import Any
 import filelock
 
 from keras_pg.config import Config
-from keras_pg.errors import UsageError
+from keras_pg.errors import UsageError, writing_to
 from keras_pg.policy import Policy
 from keras_pg.runs.files import Damaged, check_format, read_archive, write_text
 from keras_pg.settings import Layer, read_layer, to_toml
@@ -74,10 +75,7 @@ class Run:
         file = self.saved_model / NUMPY_POLICY
         if not file.is_file():
             raise UsageError(f"{self.path} has no exported policy yet. Run: {self.resume_command}")
-        try:
-            return Policy.from_arrays(read_archive(file)[0])
-        except Damaged as error:
-            raise UsageError(f"{error} Export it again with: {self.resume_command}") from None
+        return _read_policy(file, f"Export it again with: {self.resume_command}")
 
 
 def open_run(path: str | Path) -> Run:
@@ -97,13 +95,18 @@ def open_run(path: str | Path) -> Run:
 
 
 def load(path: str | Path) -> Policy:
-    """A run's exported policy, in NumPy. `path` is the run's folder or its saved_model."""
+    """A run's exported policy, in NumPy. `path` is the run's folder or its SavedModel."""
     path = Path(path).expanduser()
-    if path.name == "saved_model" and (path / NUMPY_POLICY).is_file():
-        return Run(path.parent).policy()
-    if (path / NUMPY_POLICY).is_file():  # a SavedModel shipped under another name
-        return Policy.from_arrays(read_archive(path / NUMPY_POLICY)[0])
+    if (path / NUMPY_POLICY).is_file():
+        return _read_policy(path / NUMPY_POLICY, "Resume its run to export it again.")
     return open_run(path).policy()
+
+
+def _read_policy(file: Path, remedy: str) -> Policy:
+    try:
+        return Policy.from_arrays(read_archive(file)[0])
+    except Damaged as error:
+        raise UsageError(f"{error} {remedy}") from None
 
 
 def lock(folder: Path) -> filelock.BaseFileLock:
@@ -130,18 +133,14 @@ def claim(path: Path) -> tuple[Run, filelock.BaseFileLock]:
 
 def new_folder(home: Path, env_name: str, label: str) -> Path:
     parent = home / "logs" / folder_name(env_name.rpartition(":")[2])
+    with writing_to(parent):
+        parent.mkdir(parents=True, exist_ok=True)
     stem = f"{time.strftime('%Y%m%d-%H%M%S')}-{label}"
     for attempt in itertools.count(1):
         path = parent / (stem if attempt == 1 else f"{stem}-{attempt}")
-        try:
-            path.mkdir(parents=True)
+        with writing_to(path), suppress(FileExistsError):
+            path.mkdir()
             break
-        except FileExistsError:
-            continue
-        except OSError as error:
-            raise UsageError(
-                f"Cannot create {path}: {error.strerror}. Choose a --run-dir."
-            ) from None
     return path
 
 

@@ -1,0 +1,52 @@
+"""Stochastic gradient descent: an optimiser's step, and a sweep of steps over minibatches."""
+
+import math
+from collections.abc import Callable, Sequence
+
+from keras_pg.backend import Tensor, keras, tf
+from keras_pg.config import Config
+from keras_pg.learner import Batch
+
+
+class Descent:
+    """An optimiser with the variables that it moves.
+
+    It sees them as one vector, because XLA compiles and launches a few kernels for each variable.
+    """
+
+    def __init__(self, name: str, variables: Sequence[keras.Variable], config: Config) -> None:
+        self.variables, self.max_norm = variables, config.max_gradient_norm
+        self.sizes = [math.prod(variable.shape) for variable in variables]
+        self.move = keras.Variable("zeros", (sum(self.sizes),), "float32", name="move")
+        kind = keras.optimizers.Adam if config.optimizer == "adam" else keras.optimizers.SGD
+        self.optimizer = kind(name=f"{name}_optimizer")
+        self.optimizer.build([self.move])
+
+    def apply(self, gradients: list[Tensor]) -> None:
+        gradient = tf.concat([tf.reshape(part, [-1]) for part in gradients], axis=0)
+        if self.max_norm:
+            gradient *= self.max_norm / tf.maximum(tf.norm(gradient), self.max_norm)
+        self.move.assign(tf.zeros_like(gradient))
+        self.optimizer.apply([gradient], [self.move])
+        for variable, move in zip(self.variables, tf.split(self.move, self.sizes), strict=True):
+            variable.assign_add(tf.reshape(move, variable.shape))
+
+
+def sweep(
+    step: Callable[[Batch], Tensor], batch: Batch, orders: Tensor, minibatches: int
+) -> Tensor:
+    """Takes a step per minibatch of each shuffled order [epochs, rows]; gives the mean loss."""
+    epochs, rows = orders.shape
+    minibatches = min(minibatches, rows)
+    if minibatches == 1:
+        return tf.reduce_mean(for_each(lambda _: step(batch), orders))
+    size = rows // minibatches
+    indices = tf.reshape(orders[:, : minibatches * size], (epochs * minibatches, size))
+    return tf.reduce_mean(for_each(lambda chosen: step(batch.rows(chosen)), indices))
+
+
+def for_each(function: Callable[[Tensor], Tensor], items: Tensor) -> Tensor:
+    """A loop inside the graph, traced once however many items there are."""
+    if items.shape[0] == 1:
+        return function(items[0])[None]
+    return tf.map_fn(function, items, parallel_iterations=1, fn_output_signature=tf.float32)

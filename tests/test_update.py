@@ -1,0 +1,59 @@
+"""The update's shortcuts give what the plain computation gives."""
+
+import numpy as np
+import pytest
+from helpers import plan_of, randomise
+
+from keras_pg import update
+from keras_pg.collection.rollout import Request
+from keras_pg.targets import flat, next_state_values
+from keras_pg.trainer import Trainer
+
+
+@pytest.mark.parametrize(
+    "shape",
+    [
+        {"max_episode_steps": 1},
+        {"max_episode_steps": 15},
+        {"max_episode_steps": 15, "whole_episodes": True},
+        {"rollout_steps": 1},
+    ],
+    ids=str,
+)
+def test_reused_values_are_those_of_the_true_next_states(shape):
+    settings = {"algo": "a2c", "backend": "gymnasium", "num_envs": 6, "rollout_steps": 40} | shape
+    with Trainer(plan_of("CartPole-v1", **settings)) as trainer:
+        agent, rollout = trainer.agent, trainer.collector.collect(Request(0)).rollout
+    randomise(agent)
+    agent.policy.observe(flat(rollout.observations), flat(rollout.valid))
+    values, expected = (
+        agent.critics["v"](agent.policy.features(flat(rows))).numpy().reshape(rollout.valid.shape)
+        for rows in (rollout.observations, rollout.next_observations)
+    )
+    needed = rollout.valid * (1 - rollout.terminated) > 0
+    reused = next_state_values(agent, rollout, values).numpy()
+    assert np.ptp(expected[needed]) > 0.01
+    np.testing.assert_allclose(reused[needed], expected[needed], atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"algo": "ppo", "target_kl": 1e-5},
+        {"algo": "advantage-actor-critic", "refresh_advantages": True},
+    ],
+    ids=str,
+)
+def test_stages_side_by_side_learn_what_a_single_call_learns(settings, monkeypatch):
+    shape = {"num_envs": 4, "rollout_steps": 16, "epochs": 3, "minibatches": 2, "threads": 2}
+    outcomes = []
+    for threshold in (0, np.inf):
+        monkeypatch.setattr(update, "WORTH_TWO_CORES", threshold)
+        # Plain steps, since Adam magnifies the rounding of gradients near zero.
+        plan = plan_of("Pendulum-v1", backend="gymnasium", optimizer="sgd", **shape, **settings)
+        with Trainer(plan) as trainer:
+            metrics = [trainer.iterate() for _ in range(3)][-1]
+            outcomes.append(trainer.state() | metrics)
+    staged, single = outcomes
+    for name, value in single.items():
+        np.testing.assert_allclose(staged[name], value, rtol=1e-3, atol=1e-6, err_msg=name)
