@@ -37,7 +37,9 @@ def learner_costs() -> None:
     weights = trainer.agent.snapshot(with_value=False).weights
     began = time.perf_counter()
     for _ in range(50):
-        trainer.update(collected.rollout, np.random.default_rng(0), 1.0)
+        trainer.update(
+            collected.rollout, np.random.default_rng(0), trainer.schedule.rates(trainer.config, 0)
+        )
     per_step = (time.perf_counter() - began) / 50 / collected.steps
     print(f"update: {per_step * 1e6:.1f} µs a step")
     print(f"rollout: {len(pickle.dumps(collected)) / collected.steps:.0f} bytes a step")

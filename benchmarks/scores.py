@@ -32,6 +32,10 @@ def family(env: str) -> Variants:
     return {algo: {"env": env, "algo": algo} for algo in ALGORITHMS}
 
 
+def presets(*envs: str) -> Variants:
+    return {env: {"env": env} for env in envs}
+
+
 # name: the number of seeds, and the variants
 SUITES: dict[str, tuple[int, Variants]] = {
     "mountain-car": (10, {"default": {"env": CAR, "threads": 2}}),
@@ -62,6 +66,9 @@ SUITES: dict[str, tuple[int, Variants]] = {
             for env in (CAR, "Pendulum-v1", "CartPole-v1")
         },
     ),
+    "box2d": (5, presets("LunarLander-v3", "LunarLanderContinuous-v3")),
+    "bipedal": (3, presets("BipedalWalker-v3")),
+    "mujoco": (5, presets("Hopper-v5", "Walker2d-v5", "HalfCheetah-v5")),
     "no-preset": (
         5,
         {

@@ -12,6 +12,7 @@ from keras_pg.collection.rollout import Collected, Collector, Request, Rollout
 from keras_pg.learner import Batch, Learner
 from keras_pg.networks.agent import Agent
 from keras_pg.policy import Arrays
+from keras_pg.schedule import Rates
 from keras_pg.targets import flat
 from keras_pg.update import Update
 
@@ -70,10 +71,10 @@ class AsynchronousTeam(ExitStack):
         self.working: dict[Future[Result], Member] = {}
         self._apply = compiled(self.apply)
 
-    def next_update(self, request: Request, rate: float) -> Result:
+    def next_update(self, request: Request, rates: Rates) -> Result:
         while self.idle:
             member = self.idle.popleft()
-            self.working[self.threads.submit(self._work, member, request, rate)] = member
+            self.working[self.threads.submit(self._work, member, request, rates)] = member
         done = wait(self.working, return_when=FIRST_COMPLETED).done
         future = next(future for future in self.working if future in done)
         self.idle.append(self.working.pop(future))
@@ -90,9 +91,10 @@ class AsynchronousTeam(ExitStack):
         update.agent.policy.observe(flat(rollout.observations), batch.valid)
         return update.weights_are_finite()
 
-    def _work(self, member: Member, request: Request, rate: float) -> Result:
+    def _work(self, member: Member, request: Request, rates: Rates) -> Result:
         with self.lock:
             member.copy_weights()
+            member.learner.entropy_bonus.assign(rates.entropy_bonus)
             copied_at = self.updates_applied
         collected = member.collector.collect(request)
         rollout = collected.rollout
@@ -100,7 +102,7 @@ class AsynchronousTeam(ExitStack):
             member.agent.policy.observe(flat(rollout.observations), flat(rollout.valid))
         batch, gradients, tensors = member.gradients(rollout)
         with self.lock:
-            tensors["finite"] = self._apply(rollout, batch, gradients, self.update.rates(rate))
+            tensors["finite"] = self._apply(rollout, batch, gradients, np.array(rates, np.float32))
             staleness = self.updates_applied - copied_at
             self.updates_applied += 1
         metrics = {name: float(np.asarray(value)) for name, value in tensors.items()}

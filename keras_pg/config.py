@@ -91,7 +91,9 @@ class Config(BaseModel):
     target_kl: NonNegative = 0.0
     """In ppo, stop an iteration's policy steps once the KL passes this; 0 never stops."""
     entropy_bonus: NonNegative = 0.01
-    """The weight of the policy's entropy in the objective."""
+    """The weight of the policy's entropy in the objective, at the start."""
+    final_entropy_bonus: NonNegative = 0.0
+    """That weight by the end, reached linearly. If you give entropy_bonus alone, it stays."""
     async_threads: Count = 2
     """In a3c, the threads that each collect from num_envs environments and apply gradients."""
 

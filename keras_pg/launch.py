@@ -16,7 +16,7 @@ from keras_pg.runs import checkpoints
 from keras_pg.runs.checkpoints import Checkpoint
 from keras_pg.runs.folder import Run, claim, lock, new_folder, open_run
 from keras_pg.runs.metrics import read_rows
-from keras_pg.settings import Layer, flag
+from keras_pg.settings import Layer, flag, merge
 
 # The settings that may differ from a checkpoint's.
 ADJUSTABLE = (
@@ -101,7 +101,7 @@ def require_enough_steps(run: Run, wanted: int, planned: int, taken: int) -> Non
 
 
 def require_same_settings(run: Run, recorded: Layer, config: Config) -> None:
-    before, now = Config(**recorded).portable(), config.portable()
+    before, now = Config(**merge(recorded)).portable(), config.portable()
     for name in Config.model_fields:
         old, new = before.get(name), now.get(name)
         if old == new or name in ADJUSTABLE:

@@ -41,6 +41,7 @@ class Learner:
     def __init__(self, agent: Agent, config: Config) -> None:
         self.agent, self.config, self.algorithm = agent, config, ALGORITHMS[config.algo]
         self.weight_moments = Moments("weight_moments", ())
+        self.entropy_bonus = tf.Variable(config.entropy_bonus, dtype=tf.float32, trainable=False)
 
     def policy_loss(self, batch: Batch) -> Tensor:
         distribution = self.agent.policy(batch.features)
@@ -53,8 +54,8 @@ class Learner:
             )
         else:
             objective = log_pi * batch.weights  # with a baseline: log π(a|s) · (G − V(s))
-        if self.config.entropy_bonus:
-            objective += self.config.entropy_bonus * entropy(distribution)
+        if self.config.entropy_bonus or self.config.final_entropy_bonus:
+            objective += self.entropy_bonus * entropy(distribution)
         if self.config.whole_episodes:
             # A sum per episode: dividing by the steps would give short episodes more say.
             episodes = self.config.num_envs / self.config.minibatches

@@ -10,6 +10,7 @@ import psutil
 
 from keras_pg.algorithms import ALGORITHMS
 from keras_pg.config import Config
+from keras_pg.environments.compiled import STOCK_TWINS
 from keras_pg.environments.loading import anchored, load_source
 from keras_pg.environments.task import Task, inspect_task, require_same_spaces
 from keras_pg.errors import UsageError
@@ -69,14 +70,14 @@ def _automatic_choices(config: Config, task: Task, given: Layer) -> dict[str, An
         "noise_correlation": 0.0 if task.actions.categoricals else 0.95,
         "threads": 2,
         "eval_every": max(config.steps // 10, 1),
-        "selection_episodes": 500 if on_twin else min(config.eval_episodes, 10),
+        "selection_episodes": 500,
         "solved_at": task.solved_at,
     }
     chosen = {name: value for name, value in defaults.items() if getattr(config, name) is None}
-    if not on_twin:  # a preset's count is for its twin, where episodes cost next to nothing
-        chosen["selection_episodes"] = (
-            given.get("selection_episodes") or defaults["selection_episodes"]
-        )
+    if not on_twin and not given.get("selection_episodes"):
+        # A preset's count for a twin, where episodes cost next to nothing, would take hours here.
+        tuned = None if task.source.stock_id in STOCK_TWINS else config.selection_episodes
+        chosen["selection_episodes"] = min(tuned or 10, config.eval_episodes)
     return chosen | {"backend": backend}
 
 

@@ -1,4 +1,4 @@
-"""What changes over a run: the learning rate, the std's scale and the noise's correlation."""
+"""What changes over a run: the rates, the std's scale and the noise's correlation."""
 
 import math
 from typing import NamedTuple
@@ -6,6 +6,14 @@ from typing import NamedTuple
 from keras_pg.config import MIN_STD, Config
 
 RECOVERY_SHARE = 0.1
+
+
+class Rates(NamedTuple):
+    """What one update needs to know of the schedule."""
+
+    policy: float
+    critic: float
+    entropy_bonus: float
 
 
 class Schedule(NamedTuple):
@@ -34,10 +42,12 @@ class Schedule(NamedTuple):
         recovered = min(self._leg_share(steps) / RECOVERY_SHARE, 1)
         return self.start_phase + (planned - self.start_phase) * recovered
 
-    def rate(self, config: Config, steps: int) -> float:
-        """The share of the initial learning rate to use. An extension never starts at 0."""
-        latest = 0.99 if self.start_steps else 1.0
-        return 1 - config.learning_rate_decay * min(self.phase(steps), latest)
+    def rates(self, config: Config, steps: int) -> Rates:
+        phase = self.phase(steps)
+        latest = 0.99 if self.start_steps else 1.0  # an extension never starts at a rate of 0
+        share = 1 - config.learning_rate_decay * min(phase, latest)
+        bonus = config.entropy_bonus + (config.final_entropy_bonus - config.entropy_bonus) * phase
+        return Rates(share * config.learning_rate, share * config.critic_learning_rate, bonus)
 
     def log_std_offset(self, config: Config, steps: int) -> float:
         if config.std == "annealed":

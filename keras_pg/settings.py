@@ -17,7 +17,11 @@ from keras_pg.errors import UsageError, did_you_mean
 Layer = dict[str, Any]
 
 # A layer that sets the first of a pair alone sets both, whatever lower layers said.
-FOLLOWERS = {"hidden_sizes": "critic_hidden_sizes", "minibatches": "critic_minibatches"}
+FOLLOWERS = {
+    "hidden_sizes": "critic_hidden_sizes",
+    "minibatches": "critic_minibatches",
+    "entropy_bonus": "final_entropy_bonus",
+}
 
 
 def flag(name: str) -> str:

@@ -18,7 +18,7 @@ from keras_pg.errors import Diverged
 from keras_pg.networks.agent import Agent
 from keras_pg.plan import Plan, make_plan
 from keras_pg.policy import Arrays, Policy
-from keras_pg.schedule import Schedule
+from keras_pg.schedule import Rates, Schedule
 from keras_pg.seeding import Stream, generator
 from keras_pg.targets import flat
 from keras_pg.update import Update
@@ -50,18 +50,18 @@ class Trainer:
         config, schedule = self.config, self.schedule
         self.agent.set_log_std_offset(schedule.log_std_offset(config, self.steps))
         request = Request(self.iterations, schedule.noise_correlation(config, self.steps), seconds)
-        rate = schedule.rate(config, self.steps)
+        rates = schedule.rates(config, self.steps)
         if isinstance(self.collector, AsynchronousTeam):
-            collected, metrics = self.collector.next_update(request, rate)
+            collected, metrics = self.collector.next_update(request, rates)
         else:
             collected = self.collector.collect(request)
-            metrics = self._learn(collected, rate)
+            metrics = self._learn(collected, rates)
         if not metrics.pop("finite", True) or not all(map(math.isfinite, metrics.values())):
             raise self._diverged()
         self.steps += collected.steps
         self.iterations += 1
         self.episodes = collected.episodes
-        metrics["policy/learning_rate"] = rate * config.learning_rate
+        metrics["policy/learning_rate"] = rates.policy
         return metrics | episode_metrics(self.episodes)
 
     def policy(self) -> Policy:
@@ -98,14 +98,14 @@ class Trainer:
     def __exit__(self, *exception: object) -> None:
         self.close()
 
-    def _learn(self, collected: Collected, rate: float) -> dict[str, float]:
+    def _learn(self, collected: Collected, rates: Rates) -> dict[str, float]:
         rollout = collected.rollout
         if self.config.whole_episodes and len(collected.episodes) < self.config.num_envs:
             return {}  # time ran out, and unfinished episodes have no return
         if self.iterations == 0:  # warms the normaliser up
             self.agent.policy.observe(flat(rollout.observations), flat(rollout.valid))
         return self.update(
-            rollout, generator(self.config.seed, Stream.UPDATE, self.iterations), rate
+            rollout, generator(self.config.seed, Stream.UPDATE, self.iterations), rates
         )
 
     def _require_finite(self, arrays: Arrays) -> None:

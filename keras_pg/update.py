@@ -9,6 +9,7 @@ from keras_pg.descent import Descent, for_each, sweep
 from keras_pg.equations.objectives import approximate_kl
 from keras_pg.learner import Batch, Learner
 from keras_pg.networks.agent import Agent
+from keras_pg.schedule import Rates
 from keras_pg.targets import flat
 
 Metrics = dict[str, Tensor]
@@ -34,13 +35,15 @@ class Update:
         self._staged = bool(agent.critics) and config.threads != 1 and work >= WORTH_TWO_CORES
         self._run = tf.function(self.run, autograph=False, jit_compile=not self._staged)
 
-    def __call__(self, rollout: Rollout, rng: np.random.Generator, rate: float) -> dict[str, float]:
-        """Learns from a rollout at this share of the initial learning rates."""
+    def __call__(
+        self, rollout: Rollout, rng: np.random.Generator, rates: Rates
+    ) -> dict[str, float]:
         rows = rollout.rewards.shape[0] * rollout.rewards.shape[1]
         # Shuffled in NumPy, which is many times faster at it than XLA.
         order = np.stack([rng.permutation(rows) for _ in range(self.config.epochs)], dtype=np.int32)
         noise = self.agent.task.actions.noise(rng, rows if "q" in self.agent.critics else 0)
-        values = self._run(*as_tensors(rollout, order, noise, self.rates(rate))).numpy().tolist()
+        arguments = as_tensors(rollout, order, noise, np.array(rates, np.float32))
+        values = self._run(*arguments).numpy().tolist()
         return dict(zip(self._metric_names, values, strict=True))
 
     def run(self, rollout: Rollout, order: Tensor, noise: Tensor, rates: Tensor) -> Tensor:
@@ -125,13 +128,11 @@ class Update:
         self.critic.apply(gradients)
         return loss
 
-    def rates(self, share: float) -> np.ndarray:
-        initial = self.config.learning_rate, self.config.critic_learning_rate
-        return np.multiply(share, initial, dtype=np.float32)
-
     def set_rates(self, rates: Tensor) -> None:
-        for index, descent in enumerate(self.descents):
-            descent.optimizer.learning_rate.assign(rates[index])
+        *learning_rates, entropy_bonus = tf.unstack(rates)
+        for descent, rate in zip(self.descents, learning_rates, strict=False):
+            descent.optimizer.learning_rate.assign(rate)
+        self.learner.entropy_bonus.assign(entropy_bonus)
 
     def weights_are_finite(self) -> Tensor:
         weights = [v for v in self.agent.variables.values() if v.dtype == "float32"]

@@ -59,8 +59,10 @@ def test_the_kl_stop_shortens_an_update():
     assert 0.01 < stopped < free / 4
 
 
-def test_the_entropy_bonus_sets_how_random_the_best_policy_is():
-    _, history = train(Signal, algo="a2c", entropy_bonus=1, weight_scaling="raw")
+@pytest.mark.parametrize("algo", ["a2c", "a3c"])
+def test_the_final_entropy_bonus_sets_how_random_the_best_policy_is(algo):
+    bonus = {"entropy_bonus": 3, "final_entropy_bonus": 1, "learning_rate_decay": 0.5}
+    _, history = train(Signal, algo=algo, weight_scaling="raw", **bonus)
     chance = np.e / (1 + np.e)  # the softmax of the rewards
     entropy = -chance * np.log(chance) - (1 - chance) * np.log(1 - chance)
     assert history[-1]["policy/entropy"] == pytest.approx(entropy, abs=0.04)

@@ -45,6 +45,7 @@ def test_format_1_evaluates_and_resumes(run, cli):
     assert cli("train", "--resume", run, "--steps", 2 * before.steps)[0] == 0
     after = latest(run)
     assert after.steps == 2 * before.steps
+    assert after.settings["final_entropy_bonus"] == before.settings["entropy_bonus"] == 0.02
     assert not np.array_equal(*(c.state["policy_mean/kernel"] for c in (before, after)))
     steps, scores = curve(read_rows(run / "metrics.csv"), "evaluation/return")
     assert steps[0] < before.steps < steps[-1]

@@ -3,9 +3,11 @@ import math
 from importlib import resources
 from pathlib import Path
 
+import gymnasium as gym
 import pytest
 from helpers import plan_of
 
+from keras_pg import settings
 from keras_pg.algorithms import ALGORITHMS
 from keras_pg.config import Config
 from keras_pg.errors import UsageError
@@ -42,12 +44,34 @@ def test_a_presets_many_selection_episodes_are_for_its_twin():
     assert counts == [2000, 10]
 
 
+def test_a_preset_without_a_twin_sets_its_own_selection_episodes(monkeypatch):
+    monkeypatch.setattr(settings, "presets_of", lambda _: {"ppo": {"selection_episodes": 40}})
+    asked = [{}, {"eval_episodes": 5}, {"eval_episodes": 5, "selection_episodes": 70}]
+    counts = [plan_of("FrozenLake-v1", **given).config.selection_episodes for given in asked]
+    assert counts == [40, 5, 70]
+
+
+@pytest.mark.parametrize(
+    ("given", "bonuses"),
+    [
+        ({}, [0.01, 0.005, 0]),
+        ({"algo": "a2c"}, [0, 0, 0]),
+        ({"entropy_bonus": 0.2}, [0.2, 0.2, 0.2]),
+        ({"entropy_bonus": 0.2, "final_entropy_bonus": 0.1}, [0.2, 0.15, 0.1]),
+    ],
+)
+def test_the_entropy_bonus_fades_unless_it_is_given_alone(given, bonuses):
+    rates = [Schedule(100).rates(resolve(given, None), steps) for steps in (0, 50, 100)]
+    assert [each.entropy_bonus for each in rates] == pytest.approx(bonuses)
+
+
 def test_every_preset_is_valid():
     ids = [
         file.name.removesuffix(".toml")
         for file in (resources.files("keras_pg") / "presets").iterdir()
     ]
     for env_id in ids:
+        assert env_id in gym.registry
         for algo in presets_of(env_id).keys() - {"algo"}:
             assert resolve({"algo": algo}, env_id).algo == algo
     for env_id in (CAR, "CartPole-v1"):
@@ -121,14 +145,14 @@ def test_the_std_schedule(std, last):
 
 @pytest.mark.parametrize("taken", [400, 1000])
 def test_an_extended_schedule_goes_on_from_where_it_stood_and_can_still_learn(taken):
-    config, first = Config(steps=5000), Schedule(1000)
+    config, first = Config(steps=5000, learning_rate=1), Schedule(1000)
     longer = first.extended(taken, 5000)
     assert longer.progress(taken) == first.progress(taken)
-    assert longer.rate(config, taken) == pytest.approx(first.rate(config, taken), abs=0.011)
+    assert longer.rates(config, taken) == pytest.approx(first.rates(config, taken), abs=0.011)
     annealed = Config(std="annealed", initial_std=1)
     assert longer.log_std_offset(annealed, taken) == first.log_std_offset(annealed, taken)
     assert math.exp(longer.log_std_offset(annealed, 2500)) == pytest.approx(0.5, abs=0.001)
-    assert longer.rate(config, 2500) == pytest.approx(0.5)
+    assert longer.rates(config, 2500).policy == pytest.approx(0.5)
     progress = [longer.progress(steps) for steps in range(taken, 5001, 100)]
     assert all(a <= b for a, b in itertools.pairwise(progress))
     assert progress[-1] == 1

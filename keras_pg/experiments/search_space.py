@@ -48,6 +48,7 @@ def default_space(plan: Plan) -> Space:
         "learning_rate": Range(low=1e-4, high=1e-2, log=True),
         "gamma": [0.9, 0.95, 0.98, 0.99, 0.995, 0.999],
         "entropy_bonus": [0.0, 0.001, 0.01],
+        "final_entropy_bonus": [0.0],  # or the bonus above would stay to the end
         "noise_correlation": [0.0, 0.5, 0.9],
     }
     if algorithm.critics:

@@ -16,7 +16,7 @@ from keras_pg.config import Config
 from keras_pg.errors import UsageError, writing_to
 from keras_pg.policy import Policy
 from keras_pg.runs.files import Damaged, check_format, read_archive, write_text
-from keras_pg.settings import Layer, read_layer, to_toml
+from keras_pg.settings import Layer, merge, read_layer, to_toml
 
 LOCK = ".lock"
 NUMPY_POLICY = "assets.extra/policy.npz"  # inside the SavedModel, so both are replaced together
@@ -66,7 +66,7 @@ class Run:
         return summary
 
     def settings(self) -> Layer:
-        return read_layer(self.config_file)
+        return merge(read_layer(self.config_file))
 
     def write_settings(self, config: Config) -> None:
         write_text(self.config_file, to_toml(config.portable()))
