@@ -11,7 +11,8 @@ import psutil
 from keras_pg.algorithms import ALGORITHMS
 from keras_pg.config import Config
 from keras_pg.environments.compiled import STOCK_TWINS
-from keras_pg.environments.loading import anchored, load_source
+from keras_pg.environments.importing import anchored
+from keras_pg.environments.loading import load_source
 from keras_pg.environments.task import Task, inspect_task, require_same_spaces
 from keras_pg.errors import UsageError
 from keras_pg.processes import can_travel

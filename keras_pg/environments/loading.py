@@ -1,25 +1,20 @@
 """Turns the --env and --wrapper settings into something that builds the environment anywhere."""
 
 import dataclasses
-import importlib
-import importlib.util
 import inspect
 import json
 import os
 import sys
 from collections.abc import Callable, Iterator, Mapping
-from pathlib import Path
-from types import ModuleType
 from typing import Any
 
 import gymnasium as gym
 from gymnasium.envs.registration import EnvSpec, find_highest_version
 
 from keras_pg.config import Config
+from keras_pg.environments.importing import import_location, import_name
 from keras_pg.errors import UsageError, did_you_mean
 from keras_pg.processes import can_travel
-
-EXTRAS = {"gymnasium.envs.box2d": "box2d", "gymnasium.envs.mujoco": "mujoco"}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -87,7 +82,7 @@ def load_source(config: Config) -> Source:
     spec, stock_id = None, None
     if isinstance(found, EnvSpec):
         entry_point, stock_id = found.entry_point, found.id if _is_stock(found) else None
-        create = _import_name(entry_point) if isinstance(entry_point, str) else entry_point
+        create = import_name(entry_point) if isinstance(entry_point, str) else entry_point
         spec = dataclasses.replace(found, entry_point=create)
     else:
         create = found
@@ -110,25 +105,16 @@ def _is_stock(spec: EnvSpec) -> bool:
 def _registrations() -> Iterator[EnvSpec]:
     for spec in list(gym.registry.values()):
         if isinstance(spec.entry_point, str) and spec.entry_point.startswith("__main__:"):
-            yield dataclasses.replace(spec, entry_point=_import_name(spec.entry_point))
+            yield dataclasses.replace(spec, entry_point=import_name(spec.entry_point))
         else:
             yield spec
-
-
-def anchored(reference: str) -> str:
-    """`file.py:Name` with an absolute path, so that it means the same from any folder."""
-    target, brace, keywords = reference.partition("{")
-    file, separator, name = target.rpartition(".py:")
-    if not separator:
-        return reference
-    return f"{Path(file + '.py').expanduser().absolute()}:{name}{brace}{keywords}"
 
 
 def _find_environment(reference: str) -> Any:
     location, _, name = reference.rpartition(":")
     if reference.endswith(".py"):
         raise UsageError(f"--env {reference} names a file. Add the class: {reference}:MyEnv.")
-    module = _import(location) if location and reference not in gym.registry else None
+    module = import_location(location) if location and reference not in gym.registry else None
     if module and callable(getattr(module, name, None)):
         return getattr(module, name)
     namespace, _, bare = name.rpartition("/")
@@ -150,65 +136,9 @@ def _load_wrapper(text: str) -> tuple[Callable[..., Any], Mapping[str, Any]]:
         keywords = json.loads(brace + rest) if brace else {}
     except json.JSONDecodeError as error:
         raise UsageError(f"--wrapper {text}: expected JSON after the name ({error}).") from None
-    wrap = _import_name(reference.rstrip(" :="))
+    wrap = import_name(reference.rstrip(" :="))
     _check_call(wrap, reference, "--wrapper 'module:Name {\"keyword\": 1}'", None, **keywords)
     return wrap, keywords
-
-
-def _import_name(reference: str) -> Any:
-    location, _, name = reference.rpartition(":")
-    if not location:
-        raise UsageError(f"{reference!r} names no module. Expected module:Name or file.py:Name.")
-    module = _import(location)
-    if not callable(getattr(module, name, None)):
-        hint = did_you_mean(name, dir(module)) or " Check the name."
-        raise UsageError(f"{location} has no class or function called {name!r}.{hint}")
-    return getattr(module, name)
-
-
-def _import(location: str) -> ModuleType:
-    try:
-        if location.endswith(".py"):
-            return _import_file(Path(location).expanduser().resolve())
-        if not all(part.isidentifier() for part in location.split(".")):
-            raise UsageError(f"{location!r} is not a module's name. A file's must end in .py.")
-        return importlib.import_module(location)
-    except (ModuleNotFoundError, gym.error.DependencyNotInstalled) as error:
-        extra = next((EXTRAS[suite] for suite in EXTRAS if location.startswith(suite)), None)
-        missing = (getattr(error, "name", None) or location).partition(".")[0]
-        package = f'"gymnasium[{extra}]"' if extra else missing.replace("_", "-")
-        raise UsageError(
-            f"Cannot import {location}: {error}.\nInstall it with: pip install {package}"
-            + ("" if extra else "\nIf it is a file of yours, run from its folder.")
-        ) from None
-
-
-def _import_file(path: Path) -> ModuleType:
-    if not path.is_file():
-        raise UsageError(f"There is no file {path}. Check the path, or give its new one.")
-    if str(path.parent) not in sys.path:
-        sys.path.insert(0, str(path.parent))  # so that the file can import its neighbours
-    importlib.invalidate_caches()
-    if path.stem.isidentifier():
-        known = sys.modules.get(path.stem)
-        origin = getattr(known, "__file__", None) if known else _origin(path.stem)
-        if origin and Path(origin).resolve() == path:
-            return importlib.import_module(path.stem)
-    # The name is taken or unusable. Left out of sys.modules, its classes are pickled by value.
-    spec = importlib.util.spec_from_file_location(f"environment_file_{abs(hash(path))}", path)
-    assert spec is not None
-    assert spec.loader is not None
-    module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
-    try:
-        spec.loader.exec_module(module)
-    finally:
-        del sys.modules[spec.name]
-    return module
-
-
-def _origin(module_name: str) -> str | None:
-    spec = importlib.util.find_spec(module_name)
-    return spec.origin if spec else None
 
 
 def _check_call(
