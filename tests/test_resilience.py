@@ -17,7 +17,7 @@ from keras_pg.backend import tf
 from keras_pg.runs import checkpoints, files
 from keras_pg.runs.folder import NUMPY_POLICY, new_folder
 from keras_pg.runs.metrics import curve, read_rows
-from keras_pg.update import Update
+from keras_pg.schedule import Rates, Schedule
 
 
 @pytest.fixture
@@ -98,9 +98,11 @@ def test_an_environment_that_changes_folder_does_not_move_the_run(tmp_path):
 
 
 def test_the_best_policy_from_before_a_divergence_is_exported(monkeypatch):
-    sound = Update.rates
+    sound, broken = Schedule.rates, Rates(np.nan, np.nan, 0)
     monkeypatch.setattr(
-        Update, "rates", lambda self, share: sound(self, np.nan if share < 0.6 else share)
+        Schedule,
+        "rates",
+        lambda self, config, steps: broken if steps > 100 else sound(self, config, steps),
     )
     with pytest.raises(keras_pg.TrainingError, match="NaN"):
         keras_pg.train(Signal, **BRIEF, run_dir="run")

@@ -42,12 +42,16 @@ def import_location(location: str) -> ModuleType:
             raise UsageError(f"{location!r} is not a module's name. A file's must end in .py.")
         return importlib.import_module(location)
     except (ModuleNotFoundError, gym.error.DependencyNotInstalled) as error:
-        extra = next((EXTRAS[suite] for suite in EXTRAS if location.startswith(suite)), None)
+        if extra := next((EXTRAS[suite] for suite in EXTRAS if location.startswith(suite)), None):
+            raise UsageError(
+                f"This environment needs Gymnasium's {extra} packages. "
+                f'Install them with: pip install "gymnasium[{extra}]"'
+            ) from None
         missing = (getattr(error, "name", None) or location).partition(".")[0]
-        package = f'"gymnasium[{extra}]"' if extra else missing.replace("_", "-")
         raise UsageError(
-            f"Cannot import {location}: {error}.\nInstall it with: pip install {package}"
-            + ("" if extra else "\nIf it is a file of yours, run from its folder.")
+            f"Cannot import {location}: {error}.\n"
+            f"Install it with: pip install {missing.replace('_', '-')}\n"
+            "If it is a file of yours, run from its folder."
         ) from None
 
 
