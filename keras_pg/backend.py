@@ -2,6 +2,7 @@
 
 import gc
 import os
+from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
@@ -22,7 +23,7 @@ finally:
     if _was_collecting:
         gc.enable()
 
-__all__ = ["Tensor", "as_tensors", "compiled", "keras", "tf", "use_cpu"]
+__all__ = ["Tensor", "compiled", "direct", "keras", "tf", "use_cpu"]
 
 Tensor = tf.Tensor
 
@@ -40,11 +41,20 @@ if keras.backend.backend() != "tensorflow":
     )
 
 
-def as_tensors(*arguments: Any) -> Any:
-    """A tf.function takes several times longer to convert NumPy arrays itself."""
-    return tf.nest.map_structure(
-        lambda value: value if isinstance(value, Tensor) else tf.constant(value), arguments
-    )
+def direct(function: Any) -> Callable[..., Any]:
+    """Calls a tf.function on arrays. It is far slower to convert them and find its trace itself."""
+    traces: dict[tuple, Any] = {}
+
+    def call(*arguments: Any) -> Any:
+        tensors = tf.nest.map_structure(
+            lambda value: value if isinstance(value, Tensor) else tf.constant(value), arguments
+        )
+        shapes = tuple(tensor.shape for tensor in tf.nest.flatten(tensors))
+        if shapes not in traces:
+            traces[shapes] = function.get_concrete_function(*tensors)
+        return traces[shapes](*tensors)
+
+    return call
 
 
 def use_cpu(threads: int) -> None:

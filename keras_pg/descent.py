@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from keras_pg.backend import Tensor, keras, tf
 from keras_pg.config import Config
 from keras_pg.learner import Batch
+from keras_pg.loops import for_each
 
 
 class Descent:
@@ -40,13 +41,7 @@ def sweep(
     minibatches = min(minibatches, rows)
     if minibatches == 1:
         return tf.reduce_mean(for_each(lambda _: step(batch), orders))
-    size = rows // minibatches
-    indices = tf.reshape(orders[:, : minibatches * size], (epochs * minibatches, size))
-    return tf.reduce_mean(for_each(lambda chosen: step(batch.rows(chosen)), indices))
-
-
-def for_each(function: Callable[[Tensor], Tensor], items: Tensor) -> Tensor:
-    """A loop inside the graph, traced once however many items there are."""
-    if items.shape[0] == 1:
-        return function(items[0])[None]
-    return tf.map_fn(function, items, parallel_iterations=1, fn_output_signature=tf.float32)
+    used = orders[:, : rows - rows % minibatches]
+    # An epoch's rows are gathered at once, before the steps push the batch out of the cache.
+    shuffles = tf.reshape(used, (epochs, minibatches, -1))
+    return tf.reduce_mean(for_each(lambda shuffle: for_each(step, batch.rows(shuffle)), shuffles))

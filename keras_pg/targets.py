@@ -10,6 +10,7 @@ from keras_pg.equations import tensor_ops
 from keras_pg.equations.objectives import explained_variance
 from keras_pg.equations.returns import lambda_returns
 from keras_pg.equations.sampling import sample
+from keras_pg.loops import in_blocks
 from keras_pg.networks.agent import Agent
 
 
@@ -81,7 +82,7 @@ def next_action_values(agent: Agent, rollout: Rollout, noise: Tensor, config: Co
         known = flat(continues(rollout))[:, None] > 0
         drawn = sample(agent.policy(features), noise, tensor_ops)
         candidates = [tf.where(known, flat(following(rollout.samples)), drawn)]
-    values = [critic(agent.critic_input("q", features, action)) for action in candidates]
+    values = [in_blocks(critic, agent.critic_input("q", features, action)) for action in candidates]
     return tf.reshape(tf.reduce_max(values, axis=0), tf.shape(rollout.rewards))
 
 
@@ -91,7 +92,7 @@ def targets_of(agent: Agent, rollout: Rollout, noise: Tensor, config: Config) ->
     bootstraps = algorithm.target != "monte-carlo" or not config.whole_episodes
     predictions, for_critics = {}, {}
     for name, critic in agent.critics.items():
-        predictions[name] = critic(agent.critic_input(name, features, samples))
+        predictions[name] = in_blocks(critic, agent.critic_input(name, features, samples))
         if not bootstraps:
             next_values = tf.zeros(shape)
         elif name == "v":

@@ -2,12 +2,13 @@
 
 import numpy as np
 
-from keras_pg.backend import Tensor, as_tensors, compiled, tf
+from keras_pg.backend import Tensor, compiled, direct, tf
 from keras_pg.collection.rollout import Rollout
 from keras_pg.config import Config
-from keras_pg.descent import Descent, for_each, sweep
+from keras_pg.descent import Descent, sweep
 from keras_pg.equations.objectives import approximate_kl
 from keras_pg.learner import Batch, Learner
+from keras_pg.loops import for_each, in_blocks
 from keras_pg.networks.agent import Agent
 from keras_pg.schedule import Rates
 from keras_pg.targets import flat
@@ -33,7 +34,7 @@ class Update:
         steps = agent.task.horizon if config.whole_episodes else config.rollout_steps
         work = config.num_envs * steps * config.epochs
         self._staged = bool(agent.critics) and config.threads != 1 and work >= WORTH_TWO_CORES
-        self._run = tf.function(self.run, autograph=False, jit_compile=not self._staged)
+        self._run = direct(tf.function(self.run, autograph=False, jit_compile=not self._staged))
 
     def __call__(
         self, rollout: Rollout, rng: np.random.Generator, rates: Rates
@@ -42,8 +43,7 @@ class Update:
         # Shuffled in NumPy, which is many times faster at it than XLA.
         order = np.stack([rng.permutation(rows) for _ in range(self.config.epochs)], dtype=np.int32)
         noise = self.agent.task.actions.noise(rng, rows if "q" in self.agent.critics else 0)
-        arguments = as_tensors(rollout, order, noise, np.array(rates, np.float32))
-        values = self._run(*arguments).numpy().tolist()
+        values = self._run(rollout, order, noise, np.array(rates, np.float32)).numpy().tolist()
         return dict(zip(self._metric_names, values, strict=True))
 
     def run(self, rollout: Rollout, order: Tensor, noise: Tensor, rates: Tensor) -> Tensor:
@@ -73,7 +73,7 @@ class Update:
         features, samples, valid = self.columns(rollout)
         spread = self.learner.spread(tf.gather(features, watched), tf.gather(valid, watched))
         if self.learner.algorithm.objective == "clipped":
-            return self.learner.log_pi(features, samples), spread
+            return in_blocks(self.learner.log_pi, features, samples), spread
         # Only the KL needs it, and only on the watched rows.
         log_pi = self.learner.log_pi(tf.gather(features, watched), tf.gather(samples, watched))
         return tf.scatter_nd(watched[:, None], log_pi, tf.shape(valid)), spread

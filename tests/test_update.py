@@ -4,8 +4,11 @@ import numpy as np
 import pytest
 from helpers import plan_of, randomise
 
-from keras_pg import update
+from keras_pg import loops, update
+from keras_pg.backend import tf
 from keras_pg.collection.rollout import Request
+from keras_pg.descent import sweep
+from keras_pg.learner import Batch
 from keras_pg.targets import flat, next_state_values
 from keras_pg.trainer import Trainer
 
@@ -57,3 +60,24 @@ def test_stages_side_by_side_learn_what_a_single_call_learns(settings, monkeypat
     staged, single = outcomes
     for name, value in single.items():
         np.testing.assert_allclose(staged[name], value, rtol=1e-3, atol=1e-6, err_msg=name)
+
+
+@pytest.mark.parametrize("rows", [1, 8, 9, 12, 13])
+def test_blocks_give_each_row_its_own_value(rows, monkeypatch):
+    monkeypatch.setattr(loops, "BLOCK_ROWS", 4)
+    left, right = np.split(np.random.default_rng(0).random((rows, 3), np.float32), [2], axis=1)
+    values = loops.in_blocks(lambda a, b: a[:, 0] - a[:, 1] * b[:, 0], left, right)
+    np.testing.assert_allclose(values, left[:, 0] - left[:, 1] * right[:, 0], atol=1e-6)
+
+
+def test_a_sweep_takes_each_epochs_minibatches_in_order():
+    numbers, seen = tf.range(7.0), []
+    batch = Batch(numbers[:, None], numbers[:, None], numbers, numbers, {"v": numbers}, {}, numbers)
+
+    def step(minibatch):
+        seen.append(minibatch.targets["v"].numpy().tolist())
+        return tf.reduce_sum(minibatch.features)
+
+    orders = tf.constant([[6, 5, 4, 3, 2, 1, 0], [0, 2, 4, 1, 3, 5, 6]])
+    assert sweep(step, batch, orders, minibatches=2) == (15 + 6 + 6 + 9) / 4
+    assert seen == [[6, 5, 4], [3, 2, 1], [0, 2, 4], [1, 3, 5]]

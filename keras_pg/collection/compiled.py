@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from keras_pg.backend import Tensor, as_tensors, compiled, tf
+from keras_pg.backend import Tensor, compiled, direct, tf
 from keras_pg.collection.rollout import Collected, Request, Rollout
 from keras_pg.config import Config
 from keras_pg.environments.batch import Episode
@@ -85,7 +85,7 @@ class CompiledCollector:
             "total_reward": np.zeros(config.num_envs, np.float32),
             "noise": task.actions.noise(rng, config.num_envs),
         }
-        self._unroll = compiled(self.unroll)
+        self._unroll = direct(compiled(self.unroll))
 
     def collect(self, request: Request) -> Collected:
         task, state = self.simulation.task, self.state
@@ -93,9 +93,7 @@ class CompiledCollector:
         fresh = task.actions.noise(rng, self.steps, self.config.num_envs)
         noise = hold(rng, fresh, state["noise"], request.noise_correlation)
         carried = state["physics"], state["length"], state["total_reward"]
-        rollout, carried, tally, finite = self._unroll(
-            *as_tensors(carried, noise, tensor_seed(rng))
-        )
+        rollout, carried, tally, finite = self._unroll(carried, noise, tensor_seed(rng))
         if not finite.numpy():
             raise EnvironmentFault(
                 f"The twin of {task.source.name} gave a reward or observation that is not finite, "
