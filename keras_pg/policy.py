@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Mapping
+from functools import cached_property
 from types import ModuleType
 from typing import Any
 
@@ -36,8 +37,9 @@ class Policy:
     ) -> None:
         self.weights = dict(weights)
         self.observations, self.actions, self.activation = observations, actions, activation
+        # A bias is kept as a row, which NumPy adds to one observation without broadcasting.
         self._layers = {
-            name.removesuffix("/kernel"): (kernel, weights[name.replace("/kernel", "/bias")])
+            name.removesuffix("/kernel"): (kernel, weights[name.replace("/kernel", "/bias")][None])
             for name, kernel in weights.items()
             if name.endswith("/kernel")
         }
@@ -71,19 +73,18 @@ class Policy:
         hidden = self._trunk("policy", rows, xp)
         mean = log_std = logits = None
         if self.actions.gaussians:
-            mean = self._dense("policy_mean", hidden)
-            log_std = self.weights["policy/log_std_offset"]
+            mean = self._dense("policy_mean", hidden, xp)
             if "policy_std" in self._layers:
-                log_std = self._dense("policy_std", damped(hidden)) + log_std
-            elif "policy/log_std" in self.weights:
-                log_std = self.weights["policy/log_std"] + log_std
-            log_std = clip(log_std, MIN_LOG_STD, MAX_LOG_STD, xp)
+                learned = self._dense("policy_std", damped(hidden), xp)
+                log_std = self._bounded_log_std(learned, xp)
+            else:
+                log_std = self._constant_log_std
         if self.actions.categoricals:
-            logits = self.actions.logits(self._dense("policy_logits", hidden), xp)
+            logits = self.actions.logits(self._dense("policy_logits", hidden, xp), xp)
         return Distribution(mean, log_std, logits)
 
     def values(self, rows: Array, xp: ModuleType) -> Array:
-        standardised = self._dense("v_output", self._trunk("v", rows, xp))[:, 0]
+        standardised = self._dense("v_output", self._trunk("v", rows, xp), xp)[:, 0]
         return standardised * self.weights["v/scale"] + self.weights["v/shift"]
 
     def to_arrays(self) -> Arrays:
@@ -102,16 +103,23 @@ class Policy:
         actions = ActionEncoding(spaces.from_json(header["actions"]))
         return cls(weights, observations, actions, header["activation"])
 
+    @cached_property
+    def _constant_log_std(self) -> np.ndarray:
+        return self._bounded_log_std(self.weights.get("policy/log_std", 0.0), np)
+
+    def _bounded_log_std(self, learned: Array, xp: ModuleType) -> Array:
+        return clip(learned + self.weights["policy/log_std_offset"], MIN_LOG_STD, MAX_LOG_STD, xp)
+
     def _trunk(self, network: str, rows: Array, xp: ModuleType) -> Array:
         shift, scale = self.weights.get("normaliser/shift"), self.weights.get("normaliser/scale")
         hidden, depth = self.observations.features(rows, shift, scale, xp), 0
         while (name := f"{network}_hidden_{depth}") in self._layers:
-            hidden, depth = activate(self._dense(name, hidden), self.activation, xp), depth + 1
+            hidden, depth = activate(self._dense(name, hidden, xp), self.activation, xp), depth + 1
         return hidden
 
-    def _dense(self, name: str, inputs: Array) -> Array:
+    def _dense(self, name: str, inputs: Array, xp: ModuleType) -> Array:
         kernel, bias = self._layers[name]
-        return inputs @ kernel + bias
+        return xp.dot(inputs, kernel) + bias
 
     def _legal(self, samples: np.ndarray, batched: bool) -> Any:
         actions = self.actions.decode(samples, np)

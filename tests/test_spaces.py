@@ -125,8 +125,8 @@ def test_the_saved_model_gives_the_numpy_policys_actions(tmp_path, observation_s
 def test_training_and_inference_read_an_observation_alike(space):
     encoding, (batch, singles) = ObservationEncoding(describe(space, "observation")), draw(space)
     rows = np.zeros((3, encoding.width), np.float32)
-    for row, observation in zip(rows, singles, strict=True):
-        encoding.write(observation, row)
+    for index, observation in enumerate(singles):
+        encoding.write(observation, rows, index)
     np.testing.assert_array_equal(rows, encoding.read(batch)[0])
 
 

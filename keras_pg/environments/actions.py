@@ -1,6 +1,5 @@
 """From the policy's raw samples to legal actions."""
 
-from collections.abc import Sequence
 from functools import cached_property
 from types import ModuleType
 from typing import Any, NamedTuple
@@ -78,22 +77,22 @@ class ActionEncoding:
             lambda leaf: self._decode_leaf(leaf, samples[:, self._places[leaf]], xp), self.tree
         )
 
-    def split(self, actions: Tree, count: int) -> Sequence[Any]:
+    def split(self, actions: Tree, count: int) -> Any:
         """One action per environment. Discrete gives integers, and a Box always an array."""
         if isinstance(self.tree, Leaf):
             if self.tree.discrete or self.tree.shape:
-                return list(actions)
+                return actions
             return [actions[i, ...] for i in range(count)]
         return [_pick(self.tree, actions, i) for i in range(count)]
 
     def _decode_leaf(self, leaf: Leaf, samples: Array, xp: ModuleType) -> Array:
         if leaf.discrete:
-            values = xp.astype(samples, "int64") + leaf.low.astype(np.int64)
+            values = xp.asarray(samples, "int64") + leaf.low.astype(np.int64)
         else:
             centre, radius, low, high, rounded = self._ranges[leaf]
-            values = clip(xp.astype(samples, centre.dtype) * radius + centre, low, high, xp)
+            values = clip(xp.asarray(samples, centre.dtype) * radius + centre, low, high, xp)
             values = xp.rint(values) if rounded else values
-        values = xp.astype(values, leaf.dtype)
+        values = xp.asarray(values, leaf.dtype)
         return values if len(leaf.shape) == 1 else xp.reshape(values, (-1, *leaf.shape))
 
 

@@ -74,7 +74,7 @@ class EnvironmentBatch(ExitStack):
             raise self._fault(slot, f"reset returned {result!r:.200}, not (observation, info)")
         slot.length, slot.total_reward = 0, 0.0
         try:
-            self.encoding.write(result[0], self.observations[index])
+            self.encoding.write(result[0], self.observations, index)
             self.encoding.check(self.observations[index : index + 1])
         except BadObservation as error:
             raise self._fault(slot, f"after reset, {error}") from None
@@ -90,7 +90,7 @@ class EnvironmentBatch(ExitStack):
             result = slot.env.step(actions[index])
             try:
                 observation, reward, terminated, truncated, info = result
-                write(observation, rows[index])
+                write(observation, rows, index)
                 over = terminated or truncated
             except BadObservation as error:
                 raise self._fault(slot, str(error)) from None

@@ -10,7 +10,7 @@ import numpy as np
 from keras_pg.environments.spaces import Leaf, Path, Tree, columns, leaves, part_at
 from keras_pg.equations.sampling import Array, clip
 
-FEATURE_LIMIT = 10.0
+FEATURE_LIMITS = np.array(-10, np.float32), np.array(10, np.float32)
 
 
 class BadObservation(ValueError):
@@ -32,6 +32,8 @@ class ObservationEncoding:
         self.reals = sum(leaf.size for leaf in places if not leaf.discrete)
         self.options = np.array([n for leaf in places if leaf.discrete for n in leaf.options], int)
         self.feature_count = self.reals + int(self.options.sum())
+        is_vector = isinstance(tree, Leaf) and tree.shape == (self.reals,)
+        self._vector_shape = (self.reals,) if is_vector else None
 
     @cached_property  # not built until a space that is too large has been refused
     def _one_hot(self) -> tuple[np.ndarray, np.ndarray]:
@@ -39,8 +41,13 @@ class ObservationEncoding:
         watched = np.repeat(np.arange(self.reals, self.width), self.options)
         return watched, np.concatenate([np.arange(n, dtype=np.float32) for n in self.options])
 
-    def write(self, observation: Any, row: np.ndarray) -> None:
-        """Copies one observation into `row`, so the environment is free to reuse its arrays."""
+    def write(self, observation: Any, rows: np.ndarray, index: int) -> None:
+        """Copies an observation into its row, so the environment is free to reuse its arrays."""
+        is_array = type(observation) is np.ndarray
+        if is_array and observation.shape == self._vector_shape and observation.dtype.kind == "f":
+            rows[index] = observation  # the usual case, which is worth its shortcut
+            return
+        row = rows[index]
         for path, leaf, place in self.parts:
             value = self._part(observation, path)
             if value.shape != leaf.shape:
@@ -65,7 +72,7 @@ class ObservationEncoding:
             part = xp.reshape(value, (-1, leaf.size))
             if leaf.discrete:
                 part = part - leaf.low.astype(np.int64)
-            flat[place.start] = xp.astype(part, "float32")
+            flat[place.start] = xp.asarray(part, "float32")
         return xp.concatenate([flat[start] for start in sorted(flat)], 1)
 
     def legal(self, rows: np.ndarray) -> np.ndarray:
@@ -80,7 +87,7 @@ class ObservationEncoding:
 
     def check(self, rows: np.ndarray) -> None:
         legal = self.legal(rows)
-        if legal.all():
+        if np.count_nonzero(legal) == legal.size:  # several times faster than `all`
             return
         row, column = np.argwhere(~legal)[0]
         path, leaf, place = next(p for p in self.parts if p[2].start <= column < p[2].stop)
@@ -99,12 +106,12 @@ class ObservationEncoding:
         if self.reals:
             reals = rows[:, : self.reals] if self.options.size else rows
             if scale is not None:
-                reals = clip((reals - shift) * scale, -FEATURE_LIMIT, FEATURE_LIMIT, xp)
+                reals = clip((reals - shift) * scale, *FEATURE_LIMITS, xp)
             parts.append(reals)
         if self.options.size:
             watched, levels = self._one_hot
             chosen = xp.equal(xp.take(rows, watched, axis=1), levels)
-            parts.append(xp.astype(chosen, "float32"))
+            parts.append(xp.asarray(chosen, "float32"))
         return parts[0] if len(parts) == 1 else xp.concatenate(parts, -1)
 
     @staticmethod

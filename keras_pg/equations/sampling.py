@@ -45,5 +45,5 @@ def sample(distribution: Distribution, noise: Array, xp: ModuleType) -> Array:
     if logits is not None:
         if noise is not None:
             logits = logits + xp.reshape(noise[:, gaussians:], (-1, *logits.shape[1:]))
-        parts.append(xp.astype(xp.argmax(logits, -1), "float32"))
+        parts.append(xp.asarray(xp.argmax(logits, -1), "float32"))
     return parts[0] if len(parts) == 1 else xp.concatenate(parts, -1)

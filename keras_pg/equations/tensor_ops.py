@@ -3,8 +3,9 @@
 from keras_pg.backend import tf
 
 argmax = tf.argmax
-astype = tf.cast
+asarray = tf.cast
 concatenate = tf.concat
+dot = tf.matmul
 equal = tf.equal
 exp = tf.exp
 maximum = tf.maximum
