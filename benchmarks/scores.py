@@ -66,8 +66,7 @@ SUITES: dict[str, tuple[int, Variants]] = {
             for env in (CAR, "Pendulum-v1", "CartPole-v1")
         },
     ),
-    "box2d": (5, presets("LunarLander-v3", "LunarLanderContinuous-v3")),
-    "bipedal": (3, presets("BipedalWalker-v3")),
+    "box2d": (5, presets("LunarLander-v3", "LunarLanderContinuous-v3", "BipedalWalker-v3")),
     "mujoco": (5, presets("Hopper-v5", "Walker2d-v5", "HalfCheetah-v5")),
     "no-preset": (
         5,
