@@ -5,8 +5,8 @@ from pathlib import Path
 from scores import CAR, runs_of
 
 from keras_pg.experiments.curves import curves_figure
-from keras_pg.runs.reopening import reopen_policy
 from keras_pg.runs.video import short_clip
+from keras_pg.training.reopening import reopen_policy
 
 IMAGES = Path(__file__).parent.parent / "docs" / "images"
 

@@ -6,12 +6,12 @@ import time
 import psutil
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-from keras_pg.api import execute, prepare
-from keras_pg.display import Display
-from keras_pg.interrupts import Patience
+from keras_pg.learning.update import Update
 from keras_pg.runs.metrics import curve, read_rows
-from keras_pg.settings import resolve
-from keras_pg.update import Update
+from keras_pg.settings.layering import resolve
+from keras_pg.training.api import execute, prepare
+from keras_pg.training.display import Display
+from keras_pg.training.interrupts import Patience
 
 CAR = "MountainCarContinuous-v0"
 

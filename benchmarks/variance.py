@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 import keras_pg
 from keras_pg.backend import Tensor, compiled, tf
 from keras_pg.collection.rollout import Request, Rollout
-from keras_pg.learner import Learner
+from keras_pg.learning.losses import Learner
 
 EPISODES, SEED = 2000, 0
 COMMON = {"env": "CartPole-v1", "seed": SEED, "gamma": 0.98, "hidden_sizes": (32, 32)}

@@ -4,8 +4,8 @@ from pathlib import Path
 
 from keras_pg.algorithms import ALGORITHMS
 from keras_pg.cli.flags import choices_of, default_of
-from keras_pg.config import Config
-from keras_pg.settings import flag
+from keras_pg.settings.config import Config
+from keras_pg.settings.layering import flag
 
 PAGE = Path(__file__).with_name("settings.md")
 INTRODUCTION = """\

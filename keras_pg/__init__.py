@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING, Any
 from keras_pg.version import __version__
 
 if TYPE_CHECKING:
-    from keras_pg.api import train
-    from keras_pg.config import Config
-    from keras_pg.environments.compiled import Twin
+    from keras_pg.collection.twins import Twin
     from keras_pg.errors import TrainingError, UsageError
     from keras_pg.runs.folder import load
-    from keras_pg.trainer import Trainer
+    from keras_pg.settings.config import Config
+    from keras_pg.training.api import train
+    from keras_pg.training.trainer import Trainer
 
 __all__ = [
     "Config",
@@ -26,13 +26,13 @@ __all__ = [
 
 # Imported on first use, so that `load` and the command line start without TensorFlow.
 _HOMES = {
-    "Config": "config",
-    "Trainer": "trainer",
+    "Config": "settings.config",
+    "Trainer": "training.trainer",
     "TrainingError": "errors",
-    "Twin": "environments.compiled",
+    "Twin": "collection.twins",
     "UsageError": "errors",
     "load": "runs.folder",
-    "train": "api",
+    "train": "training.api",
 }
 
 

@@ -201,3 +201,16 @@ class Ladder(gym.Env):
     def step(self, action):
         self.rung += 1
         return self.rung, float(action * self.rung), self.rung == 2, False, {}
+
+
+class Lamp(Signal):
+    """The signal is one pixel of a picture, in its first corner or its last."""
+
+    def __init__(self, shape=(6, 6, 1)):
+        super().__init__()
+        self.observation_space = spaces.Box(0, 255, tuple(shape), np.uint8)
+
+    def observe(self):
+        picture = self.np_random.integers(20, size=self.observation_space.shape, dtype=np.uint8)
+        picture.flat[-self.bit] = 255
+        return picture

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from keras_pg.plan import make_plan
+from keras_pg.training.plan import make_plan
 
 ROOT = Path(__file__).parent.parent
 ENVIRONMENTS = ROOT / "tests" / "environments.py"

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 from keras_pg.errors import TrainingError, UsageError, did_you_mean
-from keras_pg.interrupts import Interrupted
+from keras_pg.training.interrupts import Interrupted
 from keras_pg.version import __version__
 
 COMMANDS = {

@@ -4,7 +4,7 @@ import tyro
 
 from keras_pg.cli.flags import Settings, before_training, given, require_count
 from keras_pg.errors import TrainingError, UsageError
-from keras_pg.settings import Layer, merge, read_layer, validate
+from keras_pg.settings.layering import Layer, merge, read_layer, validate
 
 
 def command(
@@ -26,13 +26,13 @@ def command(
     require_count("--seeds", seeds)
     layers = variants_of([file for files in config for file in files], algos, flags)
 
-    from keras_pg.display import PlainConsole
     from keras_pg.experiments.compare import compare, experiment_folder, seed_folder
     from keras_pg.experiments.figures import comparison_figure
     from keras_pg.experiments.jobs import plan_variant
     from keras_pg.experiments.results import table
     from keras_pg.experiments.runners import how_to_go_on, open_runner
     from keras_pg.runs.folder import Run
+    from keras_pg.training.display import PlainConsole
 
     with before_training():
         plans = {label: plan_variant(layer) for label, layer in layers.items()}

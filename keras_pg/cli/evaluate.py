@@ -33,10 +33,10 @@ def command(
     """
     flags = given(seed=seed, env=env, env_kwargs=env_kwargs, wrapper=wrapper)
 
-    from keras_pg.display import describe_score, number
-    from keras_pg.evaluation import play_episodes, score
+    from keras_pg.collection.evaluation import play_episodes, score
     from keras_pg.experiments.statistics import mean_interval
-    from keras_pg.runs.reopening import reopen_policy
+    from keras_pg.training.display import describe_score, number
+    from keras_pg.training.reopening import reopen_policy
 
     with redirect_stdout(sys.stderr):  # an environment's own prints must not spoil the JSON
         with before_training():

@@ -11,9 +11,9 @@ import tyro
 from pydantic.fields import FieldInfo
 
 from keras_pg.algorithms import ALGORITHMS
-from keras_pg.config import Config
 from keras_pg.errors import UsageError
-from keras_pg.settings import Layer, flag, validate
+from keras_pg.settings.config import Config
+from keras_pg.settings.layering import Layer, flag, validate
 
 METAVARS = {
     "env": "ID",

@@ -31,9 +31,9 @@ def command(
     """
     flags = given(seed=seed, env=env, env_kwargs=env_kwargs, wrapper=wrapper)
 
-    from keras_pg.display import number
-    from keras_pg.runs.reopening import reopen_policy
     from keras_pg.runs.video import record, render_offscreen, show
+    from keras_pg.training.display import number
+    from keras_pg.training.reopening import reopen_policy
 
     if video:
         video = writable(video, "--video", (".gif", ".mp4"))

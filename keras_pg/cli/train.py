@@ -2,7 +2,7 @@ import os
 from pathlib import Path
 
 from keras_pg.cli.flags import Settings, before_training, given
-from keras_pg.interrupts import Patience
+from keras_pg.training.interrupts import Patience
 
 
 def command(settings: Settings, config: Path | None = None, resume: Path | None = None) -> None:
@@ -14,8 +14,8 @@ def command(settings: Settings, config: Path | None = None, resume: Path | None 
     """
     flags = given(**vars(settings))
 
-    from keras_pg.api import execute, prepare
-    from keras_pg.display import Display
+    from keras_pg.training.api import execute, prepare
+    from keras_pg.training.display import Display
 
     with before_training():
         launch = prepare(flags, config, resume)

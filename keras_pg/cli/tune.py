@@ -3,7 +3,7 @@ from pathlib import Path
 
 from keras_pg.cli.flags import Settings, before_training, given, require_count
 from keras_pg.errors import UsageError
-from keras_pg.settings import merge, read_layer
+from keras_pg.settings.layering import merge, read_layer
 
 
 def command(
@@ -27,13 +27,13 @@ def command(
     require_count("--trials", trials)
     require_count("--confirm-seeds", confirm_seeds)
 
-    from keras_pg.display import PlainConsole
     from keras_pg.experiments.compare import experiment_folder
     from keras_pg.experiments.jobs import plan_variant
     from keras_pg.experiments.results import table
     from keras_pg.experiments.runners import open_runner
     from keras_pg.experiments.search_space import default_space, read_space
     from keras_pg.experiments.tune import confirm, search
+    from keras_pg.training.display import PlainConsole
 
     overrides = read_space(space.expanduser()) if space else {}
     with before_training():

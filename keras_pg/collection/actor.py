@@ -6,12 +6,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from keras_pg.collection.environments.copies import Episode
+from keras_pg.collection.environments.task import Task
 from keras_pg.collection.rollout import Collected, Request, Rollout
-from keras_pg.environments.batch import Episode
-from keras_pg.environments.task import Task
-from keras_pg.equations.noise import hold
-from keras_pg.equations.sampling import sample
-from keras_pg.policy import Arrays, Policy
+from keras_pg.policy.distributions import sample
+from keras_pg.policy.inference import Arrays, Policy
+from keras_pg.policy.noise import hold
 from keras_pg.seeding import Stream, generator, reset_seeds, seeded_globals
 
 NOISE_BLOCK = 128

@@ -3,9 +3,9 @@
 import math
 from typing import NamedTuple, Protocol
 
-from keras_pg.environments.batch import Episode
-from keras_pg.equations.sampling import Array
-from keras_pg.policy import Arrays
+from keras_pg.collection.environments.copies import Episode
+from keras_pg.policy.distributions import Array
+from keras_pg.policy.inference import Arrays
 
 
 class Rollout(NamedTuple):

@@ -5,13 +5,13 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 
-from keras_pg.display import number
 from keras_pg.errors import TrainingError, UsageError, writing_to
 from keras_pg.experiments.jobs import is_finished, placed, run_of, train_or_resume
 from keras_pg.experiments.results import Outcome, Result, outcome_of, summarise, write_tables
 from keras_pg.experiments.runners import Runner, run_jobs
-from keras_pg.plan import Plan
 from keras_pg.runs.folder import folder_name, new_folder
+from keras_pg.training.display import number
+from keras_pg.training.plan import Plan
 
 
 def experiment_folder(plan: Plan, path: Path | None, label: str) -> Path:

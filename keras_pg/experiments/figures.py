@@ -5,11 +5,11 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 from matplotlib.figure import Figure, SubFigure
 
-from keras_pg.environments.actions import OPEN_BOUND
-from keras_pg.equations.sampling import sample
 from keras_pg.experiments.curves import draw_curves
 from keras_pg.experiments.results import Result
-from keras_pg.policy import Policy
+from keras_pg.policy.actions import OPEN_BOUND
+from keras_pg.policy.distributions import sample
+from keras_pg.policy.inference import Policy
 from keras_pg.runs.folder import Run
 
 RESOLUTION = 200

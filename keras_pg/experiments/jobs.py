@@ -3,13 +3,13 @@
 import dataclasses
 from pathlib import Path
 
-from keras_pg import launch
-from keras_pg.api import execute
-from keras_pg.display import Display
-from keras_pg.interrupts import Patience
-from keras_pg.plan import Plan, make_plan
 from keras_pg.runs.folder import Run, open_run, require_vacant
-from keras_pg.settings import Layer
+from keras_pg.settings.layering import Layer
+from keras_pg.training import launch
+from keras_pg.training.api import execute
+from keras_pg.training.display import Display
+from keras_pg.training.interrupts import Patience
+from keras_pg.training.plan import Plan, make_plan
 
 # The cores go to running several at once.
 SHARING_THE_MACHINE = {"threads": 1, "video": False}

@@ -9,11 +9,11 @@ from typing import Any, NamedTuple
 
 from rich.table import Table
 
-from keras_pg.display import number
 from keras_pg.experiments.statistics import bootstrap_interval, interquartile_mean
 from keras_pg.runs.files import write_text
 from keras_pg.runs.folder import Run
 from keras_pg.runs.metrics import read_rows
+from keras_pg.training.display import number
 
 
 class Outcome(NamedTuple):

@@ -12,9 +12,9 @@ from typing import Any, Protocol, TypeVar
 
 import loky
 
+from keras_pg.collection.pools.processes import CRASHES, Child
 from keras_pg.errors import UsageError
-from keras_pg.interrupts import Interrupted, Patience, handling
-from keras_pg.processes import CRASHES, Child
+from keras_pg.training.interrupts import Interrupted, Patience, handling
 
 Key = TypeVar("Key")
 Job = Callable[[], Any]
@@ -70,7 +70,7 @@ class LocalRunner:
 
 class RayRunner:
     def __init__(self, address: str, slots: int | None, folder: Path) -> None:
-        from keras_pg import cluster
+        from keras_pg.collection.pools import cluster
 
         cluster.connect(address)
         self.cluster, self.ray = cluster, cluster.ray
@@ -111,7 +111,7 @@ class RayRunner:
 
 
 def _run_packed(job: bytes) -> Any:
-    from keras_pg.cluster import unpack
+    from keras_pg.collection.pools.cluster import unpack
 
     return unpack(job)()
 

@@ -8,8 +8,8 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 
 from keras_pg.algorithms import ALGORITHMS
 from keras_pg.errors import UsageError
-from keras_pg.plan import Plan
-from keras_pg.settings import Layer, read_toml, validate
+from keras_pg.settings.layering import Layer, read_toml, validate
+from keras_pg.training.plan import Plan
 
 # These define the task or its measurement, so trials that varied them could not be compared.
 NOT_SEARCHABLE = {

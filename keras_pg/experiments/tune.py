@@ -5,17 +5,17 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-from keras_pg.config import Config
-from keras_pg.display import Display, number
 from keras_pg.errors import TrainingError, UsageError
 from keras_pg.experiments.compare import compare, explain
 from keras_pg.experiments.jobs import placed, run_of, train_or_resume
 from keras_pg.experiments.results import Result
 from keras_pg.experiments.runners import Runner, run_jobs
 from keras_pg.experiments.search_space import Space, suggest
-from keras_pg.plan import Plan, varied
 from keras_pg.runs.files import write_text
-from keras_pg.settings import Layer, flag, to_toml
+from keras_pg.settings.config import Config
+from keras_pg.settings.layering import Layer, flag, to_toml
+from keras_pg.training.display import Display, number
+from keras_pg.training.plan import Plan, varied
 
 try:
     import optuna

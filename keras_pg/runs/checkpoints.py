@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from keras_pg.errors import UsageError
-from keras_pg.policy import Arrays, Policy
+from keras_pg.policy.inference import Arrays, Policy
 from keras_pg.runs.files import Damaged, read_archive, write_archive
 from keras_pg.runs.folder import NUMPY_POLICY, Run
 

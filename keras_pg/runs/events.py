@@ -16,9 +16,9 @@ from tensorboard.plugins.text.summary_v2 import text_pb
 from tensorboard.summary.writer.record_writer import RecordWriter
 
 from keras_pg.backend import tf
-from keras_pg.policy import Arrays
+from keras_pg.policy.inference import Arrays
 from keras_pg.runs.files import replacing
-from keras_pg.settings import to_toml
+from keras_pg.settings.layering import to_toml
 
 NAME = "events.out.tfevents.{}.keras-pg"
 

@@ -9,13 +9,12 @@ from typing import Any
 import numpy as np
 
 from keras_pg.backend import Tensor, tf
-from keras_pg.environments import spaces
-from keras_pg.environments.observations import name_of
-from keras_pg.environments.spaces import Leaf, Tree
-from keras_pg.equations import tensor_ops
-from keras_pg.equations.sampling import sample
 from keras_pg.errors import TrainingError
-from keras_pg.policy import Policy
+from keras_pg.policy import spaces, tensor_ops
+from keras_pg.policy.distributions import sample
+from keras_pg.policy.inference import Policy
+from keras_pg.policy.observations import name_of
+from keras_pg.policy.spaces import Leaf, Tree
 from keras_pg.runs.files import write_archive
 from keras_pg.runs.folder import NUMPY_POLICY
 

@@ -11,7 +11,7 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from keras_pg.errors import UsageError
-from keras_pg.policy import Arrays
+from keras_pg.policy.inference import Arrays
 
 FORMAT_VERSION = 1
 

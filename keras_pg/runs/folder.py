@@ -12,11 +12,11 @@ from typing import Any
 
 import filelock
 
-from keras_pg.config import Config
 from keras_pg.errors import UsageError, writing_to
-from keras_pg.policy import Policy
+from keras_pg.policy.inference import Policy
 from keras_pg.runs.files import Damaged, check_format, read_archive, write_text
-from keras_pg.settings import Layer, merge, read_layer, to_toml
+from keras_pg.settings.config import Config
+from keras_pg.settings.layering import Layer, merge, read_layer, to_toml
 
 LOCK = ".lock"
 NUMPY_POLICY = "assets.extra/policy.npz"  # inside the SavedModel, so both are replaced together

@@ -14,12 +14,12 @@ import gymnasium as gym
 import imageio.v3 as imageio
 import numpy as np
 
-from keras_pg.environments.batch import Episode
-from keras_pg.environments.task import Task
+from keras_pg.collection.environments.copies import Episode
+from keras_pg.collection.environments.task import Task
+from keras_pg.collection.evaluation import play_episodes
+from keras_pg.collection.pools.processes import Child
 from keras_pg.errors import UsageError
-from keras_pg.evaluation import play_episodes
-from keras_pg.policy import Policy
-from keras_pg.processes import Child
+from keras_pg.policy.inference import Policy
 
 FASTEST_GIF = 50  # frames a second; browsers slow a faster one down
 CLIP_FRAMES, CLIP_WIDTH, CLIP_SECONDS = 60, 300, 5

@@ -1,0 +1,1 @@
+"""Loading environments, trying them out, and stepping them as one checked batch."""

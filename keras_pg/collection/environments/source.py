@@ -1,0 +1,167 @@
+"""Turns the --env and --wrapper settings into something that builds the environment anywhere."""
+
+import dataclasses
+import inspect
+import json
+import os
+import sys
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+import gymnasium as gym
+from gymnasium.envs.registration import EnvSpec, find_highest_version
+
+from keras_pg.collection.pools.processes import can_travel
+from keras_pg.errors import UsageError, did_you_mean
+from keras_pg.settings.config import Config
+from keras_pg.settings.references import import_location, import_name
+
+
+@dataclasses.dataclass(frozen=True)
+class Source:
+    """Holds classes and functions, not their names, so that cloudpickle can carry it to workers."""
+
+    name: str
+    create: Callable[..., Any]
+    spec: EnvSpec | None
+    stock_id: str | None  # the id, if it still names one of Gymnasium's own environments
+    kwargs: Mapping[str, Any]
+    max_episode_steps: int | None
+    wrappers: tuple[tuple[Callable[..., Any], Mapping[str, Any]], ...]
+    registrations: tuple[EnvSpec, ...]  # a worker lacks those that were made at run time
+
+    def with_kwargs(self, kwargs: Mapping[str, Any]) -> "Source":
+        return dataclasses.replace(self, kwargs={**self.kwargs, **kwargs})
+
+    def make(self) -> gym.Env[Any, Any]:
+        gym.registry.update({spec.id: spec for spec in self.registrations})
+        kwargs = json.loads(json.dumps(self.kwargs))  # each instance may change its own copy
+        registered = self.spec.kwargs if self.spec else {}
+        _check_call(self.create, self.name, "--env-kwargs", **{**registered, **kwargs})
+        try:
+            env = self._make_bare(kwargs)
+        except gym.error.DependencyNotInstalled as error:
+            raise UsageError(f"{self.name} needs a package that is missing: {error}") from None
+        for wrap, keywords in self.wrappers:
+            env = _require_env(wrap(env, **keywords), f"--wrapper {wrap!r}")
+        return env
+
+    def _make_bare(self, kwargs: dict[str, Any]) -> gym.Env[Any, Any]:
+        if self.spec:
+            return gym.make(self.spec, self.max_episode_steps, disable_env_checker=True, **kwargs)
+        env = _require_env(self.create(**kwargs), self.name)
+        if self.max_episode_steps is None:
+            return env
+        for wrapper in _time_limits(env):
+            wrapper._max_episode_steps = self.max_episode_steps
+        return gym.wrappers.TimeLimit(env, self.max_episode_steps)
+
+
+def time_limit_of(env: gym.Env[Any, Any]) -> int | None:
+    # TimeLimit has no public name for its limit, and `env.spec` may be None.
+    return min((int(wrapper._max_episode_steps) for wrapper in _time_limits(env)), default=None)
+
+
+def _time_limits(env: gym.Env[Any, Any]) -> Iterator[gym.wrappers.TimeLimit[Any, Any]]:
+    while isinstance(env, gym.Wrapper):
+        if isinstance(env, gym.wrappers.TimeLimit):
+            yield env
+        env = env.env
+
+
+def load_source(config: Config) -> Source:
+    if config.env is None:
+        raise UsageError(
+            "No environment is named. Add --env, such as --env CartPole-v1 or "
+            "--env my_file.py:MyEnv. (A run made from a Python function records none.)"
+        )
+    if os.getcwd() not in sys.path:
+        sys.path.insert(0, os.getcwd())
+    found = _find_environment(config.env) if isinstance(config.env, str) else config.env
+    name = config.env if isinstance(config.env, str) else getattr(found, "__name__", "function")
+    spec, stock_id = None, None
+    if isinstance(found, EnvSpec):
+        entry_point, stock_id = found.entry_point, found.id if _is_stock(found) else None
+        create = import_name(entry_point) if isinstance(entry_point, str) else entry_point
+        spec = dataclasses.replace(found, entry_point=create)
+    else:
+        create = found
+    if not callable(create):
+        raise UsageError(
+            f"--env {name} is {create!r}. Expected a class or function that makes one."
+        )
+    if inspect.isclass(create):
+        _require_env_class(create, name)
+    wrappers = tuple(_load_wrapper(text) for text in config.wrapper)
+    registrations = tuple(filter(can_travel, _registrations()))
+    kwargs, time_limit = config.env_kwargs, config.max_episode_steps
+    return Source(name, create, spec, stock_id, kwargs, time_limit, wrappers, registrations)
+
+
+def _is_stock(spec: EnvSpec) -> bool:
+    return isinstance(spec.entry_point, str) and spec.entry_point.startswith("gymnasium.envs.")
+
+
+def _registrations() -> Iterator[EnvSpec]:
+    for spec in list(gym.registry.values()):
+        if isinstance(spec.entry_point, str) and spec.entry_point.startswith("__main__:"):
+            yield dataclasses.replace(spec, entry_point=import_name(spec.entry_point))
+        else:
+            yield spec
+
+
+def _find_environment(reference: str) -> Any:
+    location, _, name = reference.rpartition(":")
+    if reference.endswith(".py"):
+        raise UsageError(f"--env {reference} names a file. Add the class: {reference}:MyEnv.")
+    module = import_location(location) if location and reference not in gym.registry else None
+    if module and callable(getattr(module, name, None)):
+        return getattr(module, name)
+    namespace, _, bare = name.rpartition("/")
+    newest = f"{name}-v{find_highest_version(namespace or None, bare)}"
+    for candidate in (reference, name, newest):
+        if candidate in gym.registry:
+            return gym.registry[candidate]
+    known = [*gym.registry, *(vars(module) if module else ())]
+    raise UsageError(
+        f"--env {reference}: no environment is called {name!r}.{did_you_mean(name, known, 3)} "
+        "If a package or file of yours registers it, write module:Id; "
+        "for a class or function, module:Name or path/to/file.py:Name."
+    )
+
+
+def _load_wrapper(text: str) -> tuple[Callable[..., Any], Mapping[str, Any]]:
+    reference, brace, rest = text.partition("{")
+    try:
+        keywords = json.loads(brace + rest) if brace else {}
+    except json.JSONDecodeError as error:
+        raise UsageError(f"--wrapper {text}: expected JSON after the name ({error}).") from None
+    wrap = import_name(reference.rstrip(" :="))
+    _check_call(wrap, reference, "--wrapper 'module:Name {\"keyword\": 1}'", None, **keywords)
+    return wrap, keywords
+
+
+def _check_call(
+    call: Callable[..., Any], name: str, flag: str, /, *args: Any, **kwargs: Any
+) -> None:
+    signature = inspect.signature(call)
+    try:
+        signature.bind(*args, **kwargs)
+    except TypeError as error:
+        accepted = ", ".join(list(signature.parameters)[len(args) :]) or "none"
+        raise UsageError(
+            f"{name}: {error}. Its arguments are: {accepted}. Give them with {flag}."
+        ) from None
+
+
+def _require_env(env: Any, name: str) -> gym.Env[Any, Any]:
+    _require_env_class(type(env), name)
+    return env
+
+
+def _require_env_class(kind: type, name: str) -> None:
+    if not issubclass(kind, gym.Env):
+        raise UsageError(
+            f"{name} gives a {kind.__module__}.{kind.__name__}. Expected a single environment: "
+            "derive its class from gymnasium.Env."
+        )

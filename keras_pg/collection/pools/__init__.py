@@ -1,0 +1,1 @@
+"""Where actors run: in this process, in workers, or on a Ray cluster."""

@@ -1,0 +1,63 @@
+"""Actors in spawned processes, one each."""
+
+import atexit
+from collections.abc import Sequence
+from concurrent.futures import FIRST_EXCEPTION, Future, wait
+from contextlib import suppress
+
+from keras_pg.collection.actor import SECONDS_TO_CLOSE, Actor, Assignment
+from keras_pg.collection.pools.processes import CRASHES, Child
+from keras_pg.collection.rollout import Collected, Request
+from keras_pg.errors import TrainingError
+from keras_pg.policy.inference import Arrays
+
+_actor: Actor | None = None  # in a worker, the one that it hosts
+
+
+def _start(assignment: Assignment) -> None:
+    global _actor
+    _actor = Actor(assignment)
+    atexit.register(_close)
+
+
+def _collect(weights: Arrays, request: Request) -> Collected:
+    assert _actor is not None
+    return _actor.collect(weights, request)
+
+
+def _close() -> None:
+    if _actor is not None:
+        _actor.close()
+
+
+class WorkerPool:
+    def __init__(self, assignments: Sequence[Assignment]) -> None:
+        self.workers = [Child() for _ in assignments]
+        self.starting = [
+            worker.submit(_start, assignment)
+            for worker, assignment in zip(self.workers, assignments, strict=True)
+        ]
+
+    def collect(self, weights: Arrays, request: Request) -> list[Collected]:
+        try:
+            for started in self.starting:
+                started.result()
+            futures = [worker.submit(_collect, weights, request) for worker in self.workers]
+            for future in wait(futures, return_when=FIRST_EXCEPTION).done:
+                future.result()  # raises without waiting for the other workers
+            return [future.result() for future in futures]
+        except CRASHES as error:
+            raise TrainingError(
+                "A worker process died, by a crash in the environment or for lack of memory. "
+                f"Run with --workers 0 to see the failure in one process.\n{error}"
+            ) from None
+
+    def close(self) -> None:
+        closing: dict[int, Future[None]] = {}
+        for index, worker in enumerate(self.workers):
+            with suppress(*CRASHES):
+                closing[index] = worker.submit(_close)
+        wait(closing.values(), timeout=SECONDS_TO_CLOSE)
+        for index, worker in enumerate(self.workers):
+            worker.close(kill=index not in closing or not closing[index].done())
+        self.workers = []

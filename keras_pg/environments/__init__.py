@@ -1,1 +1,0 @@
-"""Loading environments, checking what they return, and mapping their spaces to rows."""

@@ -1,0 +1,1 @@
+"""From a rollout to a step: targets, losses, the GradientTape, step rules and critics."""

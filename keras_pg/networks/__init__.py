@@ -1,1 +1,0 @@
-"""The trainable networks, as hand-built Keras layers."""

@@ -1,0 +1,1 @@
+"""What acts, with or without TensorFlow: spaces, layers, heads and inference."""
