@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from keras_pg.version import __version__
 
 if TYPE_CHECKING:
+    from keras_pg.algorithms import Algorithm
     from keras_pg.collection.twins import Twin
     from keras_pg.errors import TrainingError, UsageError
     from keras_pg.runs.folder import load
@@ -14,6 +15,7 @@ if TYPE_CHECKING:
     from keras_pg.training.trainer import Trainer
 
 __all__ = [
+    "Algorithm",
     "Config",
     "Trainer",
     "TrainingError",
@@ -26,6 +28,7 @@ __all__ = [
 
 # Imported on first use, so that `load` and the command line start without TensorFlow.
 _HOMES = {
+    "Algorithm": "algorithms",
     "Config": "settings.config",
     "Trainer": "training.trainer",
     "TrainingError": "errors",

@@ -1,11 +1,13 @@
 """The policy-gradient family. Each algorithm is a row; nothing else knows one by name.
 
-They all climb the same gradient, E[weight · ∇ log π(a|s)], which `learner.py` takes.
+They all climb the same gradient, E[weight · ∇ log π(a|s)], which `learning/losses.py` takes.
 """
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
+
+from keras_pg.errors import UsageError
 
 
 class Estimates(NamedTuple):
@@ -16,14 +18,41 @@ class Estimates(NamedTuple):
     q: Any = None  # Q(s, a)
 
 
-@dataclass(frozen=True)
+class Terms(NamedTuple):
+    """What an objective can be made of, for each step of a minibatch."""
+
+    log_pi: Any  # log π(a|s), through which the gradient flows
+    old_log_pi: Any  # the same, under the policy that collected the step
+    weights: Any  # the row's `weight`, after --weight-scaling
+
+
+@dataclass(frozen=True, eq=False)
 class Algorithm:
-    weight: Callable[[Estimates], Any]
-    critics: tuple[Literal["v", "q"], ...]
-    target: Literal["monte-carlo", "one-step", "lambda"]
-    defaults: Mapping[str, Any]
-    objective: Literal["log-likelihood", "clipped"] = "log-likelihood"
+    """`weight` and a function given as `objective` each return a tensor with a value per step."""
+
+    weight: Callable[[Estimates], Any] = lambda step: step.returns - step.v
+    critics: tuple[Literal["v", "q"], ...] = ("v",)
+    target: Literal["monte-carlo", "one-step", "lambda"] = "lambda"
+    defaults: Mapping[str, Any] = field(default_factory=dict)
+    objective: Literal["log-likelihood", "clipped"] | Callable[[Terms], Any] = "log-likelihood"
     asynchronous: bool = False
+    name: str = "custom"
+
+    def __post_init__(self) -> None:
+        expectations = {
+            "critics": (tuple(self.critics), ((), ("v",), ("q",), ("v", "q"))),
+            "target": (self.target, ("monte-carlo", "one-step", "lambda")),
+        }
+        if not callable(self.objective):
+            expectations["objective"] = self.objective, ("log-likelihood", "clipped")
+        for name, (value, known) in expectations.items():
+            if value not in known:
+                raise UsageError(f"An Algorithm's {name} cannot be {value!r}: expected {known}.")
+
+    @property
+    def corrects_for_reuse(self) -> bool:
+        """Whether its objective reads π_old, and so can take many steps on one batch."""
+        return self.objective != "log-likelihood"
 
 
 ONE_STEP_PER_BATCH = {
@@ -93,6 +122,5 @@ ALGORITHMS = {
         critics=("v",),
         target="lambda",
         objective="clipped",
-        defaults={},
     ),
 }

@@ -1,38 +1,50 @@
-"""TensorFlow and Keras, imported quietly. The package takes both from here."""
+"""TensorFlow and Keras, imported quietly and without a trace in the host's environment."""
 
 import gc
 import os
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from functools import cache
 from typing import Any
 
 from keras_pg.errors import UsageError
 
-os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
-os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")
-os.environ["KERAS_BACKEND"] = "tensorflow"
+__all__ = ["Tensor", "Traced", "compiled", "device_of", "keras", "start", "take_over", "tf"]
 
-# The import makes a million lasting objects, which the collector would scan again and again.
-_was_collecting = gc.isenabled()
-gc.disable()
-try:
+
+@contextmanager
+def _environment(**variables: str) -> Iterator[None]:
+    before = {name: os.environ.get(name) for name in variables}
+    os.environ.update(variables)
+    try:
+        yield
+    finally:
+        for name, value in before.items():
+            os.environ.pop(name) if value is None else os.environ.update({name: value})
+
+
+@contextmanager
+def _quick_and_quiet() -> Iterator[None]:
+    """The import makes a million lasting objects, and prints notices that no setting stops."""
+    was_collecting, errors = gc.isenabled(), os.dup(2)
+    gc.disable()
+    try:
+        if "TF_CPP_MIN_LOG_LEVEL" in os.environ:
+            yield
+        else:
+            with open(os.devnull, "w") as nowhere, _environment(TF_CPP_MIN_LOG_LEVEL="3"):
+                os.dup2(nowhere.fileno(), 2)
+                yield
+    finally:
+        os.dup2(errors, 2)
+        os.close(errors)
+        if was_collecting:
+            gc.enable()
+
+
+with _quick_and_quiet(), _environment(KERAS_BACKEND="tensorflow"):
     import keras
     import tensorflow as tf
-finally:
-    gc.freeze()
-    if _was_collecting:
-        gc.enable()
-
-__all__ = ["Tensor", "compiled", "direct", "keras", "tf", "use_cpu"]
-
-Tensor = tf.Tensor
-
-# AVX-512, where there is any. XLA aborts on a flag that it lacks, hence the version.
-if tf.__version__.startswith(("2.20.", "2.21.", "2.22.")):
-    os.environ.setdefault("XLA_FLAGS", "--xla_cpu_prefer_vector_width=512")
-
-# The traced code has no Python branches on tensors, and AutoGraph would slow the start.
-compiled = tf.function(jit_compile=True, autograph=False)
 
 if keras.backend.backend() != "tensorflow":
     raise UsageError(
@@ -40,26 +52,91 @@ if keras.backend.backend() != "tensorflow":
         "Set KERAS_BACKEND=tensorflow before importing it."
     )
 
+Tensor = tf.Tensor
 
-def direct(function: Any) -> Callable[..., Any]:
-    """Calls a tf.function on arrays. It is far slower to convert them and find its trace itself."""
-    traces: dict[tuple, Any] = {}
+# The traced code has no Python branches on tensors, and AutoGraph would slow the start.
+compiled = tf.function(jit_compile=True, autograph=False)
 
-    def call(*arguments: Any) -> Any:
-        tensors = tf.nest.map_structure(
-            lambda value: value if isinstance(value, Tensor) else tf.constant(value), arguments
+
+def start(threads: int | None) -> int:
+    """Gives the threads that TensorFlow uses. It takes a wish only before its first operation."""
+    pools = tf.config.threading
+    if threads:
+        with suppress(RuntimeError):
+            pools.set_intra_op_parallelism_threads(threads)
+            pools.set_inter_op_parallelism_threads(threads)
+    _start_xla()
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return pools.get_intra_op_parallelism_threads() or cores or 1
+
+
+def take_over(device: str) -> None:
+    """What only a program that owns its process may do."""
+    gc.freeze()  # or the collector would scan TensorFlow's million objects again and again
+    if device == "cpu":
+        with suppress(RuntimeError):
+            tf.config.set_visible_devices([], "GPU")
+
+
+def device_of(kind: str) -> str:
+    found = tf.config.list_logical_devices(kind.upper()) if kind != "cpu" else None
+    if found == []:
+        raise UsageError(
+            "--device gpu: TensorFlow sees no GPU. Check the driver and "
+            'pip install "tensorflow[and-cuda]", or use --device cpu.'
         )
-        shapes = tuple(tensor.shape for tensor in tf.nest.flatten(tensors))
-        if shapes not in traces:
-            traces[shapes] = function.get_concrete_function(*tensors)
-        return traces[shapes](*tensors)
-
-    return call
+    return str(found[0].name) if found else "CPU:0"
 
 
-def use_cpu(threads: int) -> None:
-    """Networks this small belong on the CPU. If TensorFlow has started, its set-up stays."""
-    with suppress(RuntimeError):
-        tf.config.set_visible_devices([], "GPU")
-        tf.config.threading.set_intra_op_parallelism_threads(threads)
-        tf.config.threading.set_inter_op_parallelism_threads(threads)
+@cache
+def _start_xla() -> None:
+    """XLA reads its flags once. It aborts on one that it lacks, hence the versions."""
+    known = tf.__version__.startswith(("2.20.", "2.21.", "2.22."))
+    flags = os.environ.get("XLA_FLAGS", "--xla_cpu_prefer_vector_width=512" if known else "")
+    with _environment(XLA_FLAGS=flags), tf.device("CPU:0"):
+        compiled(lambda value: -value)(tf.constant(1.0))
+
+
+class Traced:
+    """Calls a tf.function on arrays, in less time than it takes to find its own trace.
+
+    Functions with equal keys share their traces, each on its own `variables`, since XLA never
+    frees what it has compiled. A key of None shares nothing.
+    """
+
+    shared: dict[Hashable, tuple[Any, list[int | None]]] = {}  # noqa: RUF012
+
+    def __init__(
+        self, function: Any, variables: Sequence[tf.Variable], key: Hashable, device: str = "CPU:0"
+    ) -> None:
+        self.function, self.variables, self.key, self.device = function, variables, key, device
+        self._calls: dict[Hashable, Callable[[list[Tensor]], Any]] = {}
+
+    def __call__(self, *arguments: Any) -> Any:
+        with tf.device(self.device):
+            tensors = [tf.constant(array) for array in tf.nest.flatten(arguments)]
+            shapes = tuple(tensor._shape_tuple() for tensor in tensors)
+            if shapes not in self._calls:
+                self._calls[shapes] = self._bind(
+                    tf.nest.pack_sequence_as(arguments, tensors), shapes
+                )
+            return self._calls[shapes](tensors)
+
+    def _bind(self, arguments: Sequence[Any], shapes: Hashable) -> Callable[[list[Tensor]], Any]:
+        handles = [variable.handle for variable in self.variables]
+        key = self.key, self.device, shapes
+        if key in self.shared:
+            trace, places = self.shared[key]
+        else:
+            trace = self.function.get_concrete_function(*arguments)
+            index = {id(handle): place for place, handle in enumerate(handles)}
+            places = [index.get(id(captured)) for captured in trace.captured_inputs]
+            own = sum(captured.dtype == tf.resource for captured in trace.captured_inputs)
+            if self.key is not None:
+                assert own == len(places) - places.count(None), "a variable is not listed"
+                self.shared[key] = trace, places
+        captures = [
+            captured if place is None else handles[place]
+            for captured, place in zip(trace.captured_inputs, places, strict=True)
+        ]
+        return lambda tensors: trace._call_flat(tensors, captures)

@@ -1,11 +1,16 @@
 """All randomness, keyed by the run's seed and a purpose, so that none of it needs saving."""
 
 import random
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from enum import IntEnum
+from typing import Any
 
 import numpy as np
+
+WORLD_SEED = 0
+_ONE_AT_A_TIME = threading.RLock()
 
 
 class Stream(IntEnum):
@@ -15,6 +20,7 @@ class Stream(IntEnum):
     CONSTRUCTION = 3
     WEIGHTS = 4
     UPDATE = 5
+    STATISTICS = 6
 
 
 def generator(seed: int, stream: Stream, *keys: int) -> np.random.Generator:
@@ -27,13 +33,32 @@ def reset_seeds(rng: np.random.Generator, stream: Stream, count: int) -> list[in
 
 
 @contextmanager
-def seeded_globals(rng: np.random.Generator) -> Iterator[None]:
+def seeded_globals(seed: int | np.random.Generator) -> Iterator[None]:
     """Seeds the global generators, which many environments draw from, and restores them after."""
     numpy_state, python_state = np.random.get_state(), random.getstate()
-    np.random.seed(rng.integers(2**32))
-    random.seed(int(rng.integers(2**32)))
+    seed = seed if isinstance(seed, int) else int(seed.integers(2**32))
+    np.random.seed(seed)
+    random.seed(seed)
     try:
         yield
     finally:
         np.random.set_state(numpy_state)
         random.setstate(python_state)
+
+
+@contextmanager
+def one_world() -> Iterator[None]:
+    """Gives what is drawn inside, as by an `__init__`, the same values every time, in any run."""
+    # A generator that is made without a seed, `Env.np_random` too, takes one from these.
+    numpy: Any = np.random.bit_generator
+    python: Any = random.Random
+    with _ONE_AT_A_TIME, seeded_globals(WORLD_SEED):
+        bits, entropy, seed = random.Random(WORLD_SEED).getrandbits, numpy.randbits, python.seed
+        numpy.randbits = bits
+        python.seed = lambda self, a=None, version=2: seed(
+            self, bits(64) if a is None else a, version
+        )
+        try:
+            yield
+        finally:
+            numpy.randbits, python.seed = entropy, seed

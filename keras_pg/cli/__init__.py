@@ -6,7 +6,8 @@ import sys
 from collections.abc import Sequence
 from typing import NoReturn
 
-from keras_pg.errors import TrainingError, UsageError, did_you_mean
+from keras_pg.cli.output import print_in_any_encoding
+from keras_pg.errors import TrainingError, UsageError, did_you_mean, reporting_files
 from keras_pg.training.interrupts import Interrupted
 from keras_pg.version import __version__
 
@@ -24,6 +25,7 @@ USAGE = "usage: keras-pg COMMAND [--help]\n\n" + "\n".join(
 
 
 def main(arguments: Sequence[str] | None = None) -> NoReturn:
+    print_in_any_encoding()
     command, *rest = (sys.argv[1:] if arguments is None else arguments) or [""]
     if command in ("-h", "--help", "--version"):
         print(f"keras-pg {__version__}" if command == "--version" else USAGE)
@@ -35,7 +37,8 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
         import tyro
 
         module = importlib.import_module(f"keras_pg.cli.{command}")
-        tyro.cli(module.command, args=rest, prog=f"keras-pg {command}")
+        with reporting_files():
+            tyro.cli(module.command, args=rest, prog=f"keras-pg {command}")
     except UsageError as error:
         _fail(2, f"error: {error}")
     except TrainingError as error:

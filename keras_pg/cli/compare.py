@@ -2,13 +2,13 @@ from pathlib import Path
 
 import tyro
 
-from keras_pg.cli.flags import Settings, before_training, given, require_count
+from keras_pg.cli.flags import Flags, before_training, given, require_count
 from keras_pg.errors import TrainingError, UsageError
-from keras_pg.settings.layering import Layer, merge, read_layer, validate
+from keras_pg.settings.layering import Layer, override, read_layer, validate
 
 
 def command(
-    settings: Settings,
+    settings: Flags,
     algos: tuple[str, ...] = (),
     config: tyro.conf.UseAppendAction[tuple[tuple[Path, ...], ...]] = (),
     seeds: int = 5,
@@ -20,14 +20,14 @@ def command(
         algos: The algorithms to compare.
         config: TOML files to compare; with --algos, each is run with each algorithm.
         seeds: How many seeds, counted from --seed.
-        jobs: Runs at a time; by default one per core.
+        jobs: Runs at a time; by default one per core, as far as memory allows.
     """
     flags = given(**vars(settings))
     require_count("--seeds", seeds)
     layers = variants_of([file for files in config for file in files], algos, flags)
 
-    from keras_pg.experiments.compare import compare, experiment_folder, seed_folder
-    from keras_pg.experiments.figures import comparison_figure
+    from keras_pg.experiments.compare import compare, experiment_folder, on_one_grid, seed_folder
+    from keras_pg.experiments.figures import comparison_figure, save_figure
     from keras_pg.experiments.jobs import plan_variant
     from keras_pg.experiments.results import table
     from keras_pg.experiments.runners import how_to_go_on, open_runner
@@ -36,15 +36,17 @@ def command(
 
     with before_training():
         plans = {label: plan_variant(layer) for label, layer in layers.items()}
-    plans = {label or plan.config.algo: plan for label, plan in plans.items()}
+    plans = on_one_grid(plans, [label for label in layers if "eval_every" in layers[label]])
+    plans = {label or plan.config.algo_name: plan for label, plan in plans.items()}
     first = next(iter(plans.values()))
     folder = experiment_folder(first, flags.get("run_dir"), "compare")
     chosen = range(first.config.seed, first.config.seed + seeds)
-    with open_runner(folder, jobs, flags.get("cluster")) as runner:
+    most = min(plan.runs_that_fit for plan in plans.values())
+    with open_runner(folder, jobs, flags.get("cluster"), most) as runner:
         results = compare(plans, chosen, folder, runner)
     groups = {label: [Run(seed_folder(folder, label, seed)) for seed in chosen] for label in plans}
-    comparison_figure(results, groups).savefig(folder / "results.png")
     PlainConsole().print(table(results))
+    save_figure(comparison_figure(results, groups), folder / "results.png", "--run-dir")
     print(f"Wrote results.csv, runs.csv and results.png in {folder}")
     if failed := sum(result.failed for result in results):
         raise TrainingError(
@@ -61,7 +63,7 @@ def variants_of(files: list[Path], algos: tuple[str, ...], flags: Layer) -> dict
     bases = {name: read_layer(file.expanduser()) for name, file in zip(names, files, strict=True)}
     choices = {algo: validate({"algo": algo}, lambda _: "--algos") for algo in algos}
     return {
-        " ".join(filter(None, (name, algo))): merge(base, flags, choice)
+        " ".join(filter(None, (name, algo))): override(base, flags, choice)
         for name, base in (bases or {"": {}}).items()
         for algo, choice in (choices or {"": {}}).items()
     }

@@ -1,11 +1,14 @@
 import os
+import sys
 from pathlib import Path
 
-from keras_pg.cli.flags import Settings, before_training, given
+from keras_pg.cli.flags import Flags, before_training, given
 from keras_pg.training.interrupts import Patience
 
+THREADS = 2  # more only slow networks this small down
 
-def command(settings: Settings, config: Path | None = None, resume: Path | None = None) -> None:
+
+def command(settings: Flags, config: Path | None = None, resume: Path | None = None) -> None:
     """Train a policy, evaluate it and export it.
 
     Args:
@@ -18,11 +21,12 @@ def command(settings: Settings, config: Path | None = None, resume: Path | None 
     from keras_pg.training.display import Display
 
     with before_training():
-        launch = prepare(flags, config, resume)
+        launch = prepare(flags, config, resume, {"threads": THREADS})
     display = Display()
 
-    def leave_at_once() -> None:
+    def leave_at_once(reason: BaseException) -> None:
         display.close()
-        os._exit(130)
+        print(reason, file=sys.stderr, flush=True)
+        os._exit(getattr(reason, "exit_status", 1))
 
-    execute(launch, display, Patience(leave_at_once))
+    execute(launch, display, Patience(leave_at_once), own_process=True)

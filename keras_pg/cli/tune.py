@@ -1,13 +1,12 @@
-import shlex
 from pathlib import Path
 
-from keras_pg.cli.flags import Settings, before_training, given, require_count
-from keras_pg.errors import UsageError
-from keras_pg.settings.layering import merge, read_layer
+from keras_pg.cli.flags import Flags, before_training, given, require_count
+from keras_pg.errors import UsageError, command_line
+from keras_pg.settings.layering import override, read_layer
 
 
 def command(
-    settings: Settings,
+    settings: Flags,
     trials: int = 30,
     space: Path | None = None,
     config: Path | None = None,
@@ -21,9 +20,11 @@ def command(
         space: A TOML file of ranges and choices that override the algorithm's own.
         config: A TOML file of settings that stay fixed.
         confirm_seeds: Fresh seeds on which the three leaders meet the defaults.
-        jobs: Runs at a time; by default one per core.
+        jobs: Runs at a time; by default one per core, as far as memory allows.
     """
-    fixed = merge(read_layer(config.expanduser()) if config else {}, given(**vars(settings)))
+    layers = read_layer(config.expanduser()) if config else {}, given(**vars(settings))
+    fixed, named = override(*layers), {name for layer in layers for name in layer}
+    named &= set(fixed)
     require_count("--trials", trials)
     require_count("--confirm-seeds", confirm_seeds)
 
@@ -32,21 +33,26 @@ def command(
     from keras_pg.experiments.results import table
     from keras_pg.experiments.runners import open_runner
     from keras_pg.experiments.search_space import default_space, read_space
-    from keras_pg.experiments.tune import confirm, search
+    from keras_pg.experiments.tune import Base, confirm, search
+    from keras_pg.runs.lock import lock
     from keras_pg.training.display import PlainConsole
 
     overrides = read_space(space.expanduser()) if space else {}
     with before_training():
-        base = plan_variant({"seed": 100} | fixed)  # leaves the low seeds fresh for `train`
-    free = {k: v for k, v in (default_space(base) | overrides).items() if k not in fixed}
+        plan = plan_variant({"seed": 100} | fixed)  # leaves the low seeds fresh for `train`
+    free = {k: v for k, v in (default_space(plan) | overrides).items() if k not in named}
     if not free:
         raise UsageError(
             "Every setting in the space is fixed. Give fewer, or add some with --space."
         )
-    folder = experiment_folder(base, fixed.get("run_dir"), "tune")
-    with open_runner(folder, jobs, fixed.get("cluster")) as runner:
-        leaders = search(base, free, trials, folder, runner, print)
-        winner, results = confirm(base, fixed, leaders, confirm_seeds, folder, runner, print)
+    base, folder = Base(plan, named), experiment_folder(plan, fixed.get("run_dir"), "tune")
+    held = lock(folder)  # a second command would take this one's trials for abandoned
+    try:
+        with open_runner(folder, jobs, fixed.get("cluster"), plan.runs_that_fit) as runner:
+            leaders = search(base, free, trials, folder, runner, print)
+            winner, results = confirm(base, leaders, confirm_seeds, folder, runner, print)
+    finally:
+        held.release()
     PlainConsole().print(table(results))
-    best = shlex.quote(str(folder / "best.toml"))
-    print(f"The best on fresh seeds: {winner}. Train with:\n  keras-pg train --config {best}")
+    train = command_line("keras-pg", "train", "--config", folder / "best.toml")
+    print(f"The best on fresh seeds: {winner}. Train with:\n  {train}")

@@ -1,17 +1,21 @@
-"""Steps Gymnasium environments with a NumPy copy of the policy. It never imports TensorFlow."""
+"""Collects from its share of the environments with a NumPy copy of the policy."""
 
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import islice
+from typing import Any
 
 import numpy as np
 
-from keras_pg.collection.environments.copies import Episode
 from keras_pg.collection.environments.task import Task
-from keras_pg.collection.rollout import Collected, Request, Rollout
-from keras_pg.policy.distributions import sample
+from keras_pg.collection.noise import hold
+from keras_pg.collection.player import Player
+from keras_pg.collection.rollout import Collected, Request
+from keras_pg.collection.stagger import due_for_restart
+from keras_pg.policy import numpy_ops
+from keras_pg.policy.blueprint import Blueprint
 from keras_pg.policy.inference import Arrays, Policy
-from keras_pg.policy.noise import hold
 from keras_pg.seeding import Stream, generator, reset_seeds, seeded_globals
 
 NOISE_BLOCK = 128
@@ -23,75 +27,75 @@ class Assignment:
     """One actor's share of the environments."""
 
     task: Task
-    activation: str
+    blueprint: Blueprint
     seed: int
     index: int
-    num_envs: int
+    copies: range  # its own, among the run's
+    all_copies: int
     rollout_steps: int | None  # None for one whole episode per environment
+
+    @property
+    def places(self) -> np.ndarray:
+        return np.array(self.copies) / self.all_copies
 
 
 class Actor:
     def __init__(self, assignment: Assignment) -> None:
         self.assignment = assignment
-        self.whole_episodes = assignment.rollout_steps is None
-        rng = generator(assignment.seed, Stream.CONSTRUCTION, assignment.index)
-        with seeded_globals(rng):
-            self.envs = assignment.task.open(assignment.num_envs, cut=self.whole_episodes)
-        self.noise = assignment.task.actions.noise(rng, assignment.num_envs)
+        self.player: Player | None = None
         self.started = False
+        self.noise = np.empty(0)
 
     def collect(self, weights: Arrays, request: Request) -> Collected:
-        job, task = self.assignment, self.assignment.task
-        policy = Policy(weights, task.observations, task.actions, job.activation)
+        job, deadline = self.assignment, time.monotonic() + request.seconds
+        player, once = self.open(), job.rollout_steps is None
         rng = generator(job.seed, Stream.TRAINING, job.index, request.iteration)
         with seeded_globals(rng):
-            self._start_episodes(rng)
-            return self._run(policy, self._noises(rng, request.noise_correlation), request.seconds)
+            if not self.started:
+                player.reset(reset_seeds(rng, Stream.TRAINING, player.envs.count), once=once)
+                self.noise = job.blueprint.actions.noise(numpy_ops, rng, player.envs.count)
+                self.started, self.age, self.episode = True, 0, job.task.time_limit or 0
+            elif once:
+                player.reset([None] * player.envs.count, once=True)
+            noises = islice(self._noises(rng, request.noise_correlation), job.rollout_steps)
+            collected = player.play(Policy(job.blueprint, weights), noises, deadline)
+            if job.rollout_steps:
+                self._stagger(player, collected, job.rollout_steps)
+        return collected
+
+    def call(self, name: str, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> list[Any]:
+        return self.open().envs.call(name, arguments, keywords)
+
+    def open(self) -> Player:
+        job = self.assignment
+        if self.player is None:
+            envs = job.task.open(len(job.copies), job.copies.start, job.all_copies)
+            self.player, self.started = Player(envs, job.blueprint.state_size), False
+        return self.player
 
     def close(self) -> None:
-        self.envs.close()
-
-    def _start_episodes(self, rng: np.random.Generator) -> None:
-        count = self.assignment.num_envs
-        if not self.started:
-            for index, seed in enumerate(reset_seeds(rng, Stream.TRAINING, count)):
-                self.envs.reset(index, seed)
-        elif self.whole_episodes:
-            for index in range(count):
-                self.envs.reset(index)
-        self.started = True
-
-    def _run(self, policy: Policy, noises: Iterator[np.ndarray], seconds: float) -> Collected:
-        envs, actions, count = self.envs, policy.actions, self.assignment.num_envs
-        deadline = time.monotonic() + seconds
-        active, valid = list(range(count)), [True] * count
-        steps: list[Rollout] = []
-        episodes: list[Episode] = []
-        while active and len(steps) != self.assignment.rollout_steps:
-            observations = envs.observations
-            samples = sample(policy.distribution(observations, np), next(noises), np)
-            after, rewards, terminated, truncated, ended = envs.step(
-                actions.split(actions.decode(samples, np), count), active
-            )
-            steps.append(
-                Rollout(observations, samples, rewards, after, terminated, truncated, valid)
-            )
-            for index, episode in ended.items():
-                episodes.append(episode)
-                if self.whole_episodes:
-                    active.remove(index)
-                    valid = [*valid[:index], False, *valid[index + 1 :]]
-                else:
-                    envs.reset(index)
-            if time.monotonic() > deadline:
-                break
-        rollout = Rollout(*(np.array(column, np.float32) for column in zip(*steps, strict=True)))
-        return Collected(rollout, episodes, int(np.count_nonzero(rollout.valid)))
+        """Frees the environments. A later call makes new ones."""
+        player, self.player = self.player, None
+        if player:
+            player.envs.close()
 
     def _noises(self, rng: np.random.Generator, correlation: float) -> Iterator[np.ndarray]:
         job = self.assignment
+        shape = job.rollout_steps or NOISE_BLOCK, len(self.noise)
         while True:
-            fresh = job.task.actions.noise(rng, job.rollout_steps or NOISE_BLOCK, job.num_envs)
+            fresh = job.blueprint.actions.noise(numpy_ops, rng, *shape)
             for noise in hold(rng, fresh, self.noise, correlation):
                 self.noise = noise
                 yield noise
+
+    def _stagger(self, player: Player, collected: Collected, steps: int) -> None:
+        self.age += steps
+        lengths = [episode.length for episode in collected.episodes]
+        if lengths and not self.episode:  # with no time limit, the first ends show the length
+            together = len(lengths) == player.envs.count and len(set(lengths)) == 1
+            self.episode = lengths[0] if together else 1
+            self.age -= self.episode
+        if self.age < self.episode and len(self.assignment.copies) == player.envs.count:
+            places = self.assignment.places
+            due = due_for_restart(player.tally.length, self.age, steps, self.episode, places)
+            player.restart(due.tolist())

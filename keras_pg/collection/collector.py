@@ -1,82 +1,111 @@
-"""Collects through Gymnasium: shares the environments among actors and joins their segments."""
+"""Shares the environments among actors, and joins what they collect into one rollout."""
 
-from collections.abc import Callable, Sequence
-from typing import Protocol
+import dataclasses
+import math
+from collections.abc import Sequence
+from typing import Any, Protocol
 
 import numpy as np
 
 from keras_pg.collection.actor import Actor, Assignment
 from keras_pg.collection.environments.task import Task
 from keras_pg.collection.pools.workers import WorkerPool
-from keras_pg.collection.rollout import Collected, Request, Rollout
+from keras_pg.collection.rollout import Collected, Request, join
+from keras_pg.collection.twins import Trainable
 from keras_pg.policy.inference import Arrays
-from keras_pg.settings.config import Config
+from keras_pg.settings.config import Settings
 
 
 class Pool(Protocol):
-    def collect(self, weights: Arrays, request: Request) -> list[Collected]: ...
+    def each(self, method: str, *arguments: Any) -> list[Any]:
+        """Calls a method of every actor."""
 
     def close(self) -> None: ...
 
 
 class InProcess:
-    def __init__(self, assignment: Assignment) -> None:
-        self.actor = Actor(assignment)
+    def __init__(self, actor: Any) -> None:
+        self.actor = actor
 
-    def collect(self, weights: Arrays, request: Request) -> list[Collected]:
-        return [self.actor.collect(weights, request)]
+    def each(self, method: str, *arguments: Any) -> list[Any]:
+        return [getattr(self.actor, method)(*arguments)]
 
     def close(self) -> None:
         self.actor.close()
 
 
-class ActorCollector:
-    def __init__(
-        self, task: Task, config: Config, read_weights: Callable[[], Arrays], first_index: int = 0
-    ) -> None:
-        self.state: Arrays = {}  # episodes in progress cannot be saved
-        self.read_weights, self.horizon = read_weights, task.horizon
-        self.rollout_steps = None if config.whole_episodes else config.rollout_steps
-        shares = np.array_split(np.arange(config.num_envs), config.workers or 1)
-        assignments = [
-            Assignment(task, config.activation, config.seed, index, len(share), self.rollout_steps)
-            for index, share in enumerate(shares, first_index)
-        ]
+def rollout_length(task: Task, settings: Settings, longest: int | None = None) -> int:
+    """T: the rows of a batch whose longest episode has that many steps, or the most it can have."""
+    if not settings.whole_episodes:
+        return settings.rollout_steps
+    if longest is None or settings.backend == "compiled":
+        return task.horizon
+    return min(_power_of_four(longest), task.horizon)
+
+
+class Collector:
+    """`member` counts the collectors of an asynchronous algorithm."""
+
+    def __init__(self, task: Task, settings: Settings, agent: Trainable, member: int = 0) -> None:
+        self.task, self.settings, self.agent = task, settings, agent
+        self.state: Arrays = {}  # what a checkpoint must hold; only a twin's episodes can be saved
+        self._room_for_stops = 0
+        jobs = _assignments(task, settings, agent, member)
         self.pool: Pool
-        if config.cluster:
+        if settings.backend == "compiled":
+            from keras_pg.collection.twins.simulation import TwinActor
+
+            actor = TwinActor(jobs[0], settings, agent)
+            self.pool, self.state = InProcess(actor), actor.state
+        elif settings.cluster:
             from keras_pg.collection.pools.ray_pool import RayPool
 
-            self.pool = RayPool(assignments, config.cluster)
-        elif config.workers:
-            self.pool = WorkerPool(assignments)
+            self.pool = RayPool(jobs, settings.cluster)
         else:
-            self.pool = InProcess(assignments[0])
+            self.pool = WorkerPool(jobs) if settings.workers else InProcess(Actor(jobs[0]))
 
     def collect(self, request: Request) -> Collected:
-        parts = self.pool.collect(self.read_weights(), request)
-        longest = max(len(part.rollout.rewards) for part in parts)
-        length = self.rollout_steps or min(padded_length(longest), self.horizon)
-        columns = zip(*(part.rollout for part in parts), strict=True)
-        return Collected(
-            Rollout(*(side_by_side(column, length) for column in columns)),
-            [episode for part in parts for episode in part.episodes],
-            sum(part.steps for part in parts),
+        weights = {} if self.settings.backend == "compiled" else self.agent.acting_weights()
+        rollouts, episodes, steps, furthest = zip(
+            *self.pool.each("collect", weights, request), strict=True
         )
+        length = rollout_length(self.task, self.settings, max(len(r.valid) for r in rollouts))
+        count = sum(len(rollout.state) for rollout in rollouts)
+        rollout = join(rollouts, length, self._room(length, count, rollouts))
+        return Collected(rollout, [e for own in episodes for e in own], sum(steps), max(furthest))
+
+    def make_way(self) -> None:
+        """Frees a simulator that evaluation could not use beside the training copy."""
+        if self.task.habits.why_alone and isinstance(self.pool, InProcess):
+            self.pool.close()
 
     def close(self) -> None:
         self.pool.close()
 
+    def _room(self, length: int, count: int, rollouts: Sequence[Any]) -> int:
+        """Enough for the stops that a time limit makes, and more once more have been seen."""
+        per_column = 1 + math.ceil(length / (self.task.time_limit or length))
+        usual = count * (1 if self.settings.whole_episodes else min(per_column, length))
+        needed = sum(len(rollout.stops.times) for rollout in rollouts)
+        room = min(usual * _power_of_four(math.ceil(max(needed, 1) / usual)), length * count)
+        self._room_for_stops = max(self._room_for_stops, room)
+        return self._room_for_stops
 
-def padded_length(steps: int) -> int:
-    """The next power of 4, because XLA compiles the update again for each new length."""
-    return 1 << 2 * (((steps - 1).bit_length() + 1) // 2)
+
+def _assignments(task: Task, settings: Settings, agent: Trainable, member: int) -> list[Assignment]:
+    members = settings.async_threads if settings.algorithm.asynchronous else 1
+    copies = member * settings.num_envs + np.arange(settings.num_envs)
+    steps = None if settings.whole_episodes else settings.rollout_steps
+    acting = dataclasses.replace(agent.blueprint, critics=())
+    return [
+        Assignment(
+            *(task, acting, settings.seed, index),
+            *(range(own[0], own[-1] + 1), members * settings.num_envs, steps),
+        )
+        for index, own in enumerate(np.array_split(copies, settings.workers or 1), member)
+    ]
 
 
-def side_by_side(arrays: Sequence[np.ndarray], length: int) -> np.ndarray:
-    """Joins [steps, environments, ...] arrays along the environments, padding with zeros."""
-    count = sum(array.shape[1] for array in arrays)
-    joined, start = np.zeros((length, count, *arrays[0].shape[2:]), np.float32), 0
-    for array in arrays:
-        joined[: len(array), start : start + array.shape[1]] = array
-        start += array.shape[1]
-    return joined
+def _power_of_four(least: int) -> int:
+    """Sizes come in few steps, because XLA compiles the update again for each."""
+    return 1 << 2 * (((least - 1).bit_length() + 1) // 2)

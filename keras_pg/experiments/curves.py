@@ -1,21 +1,24 @@
-"""Learning curves, with a band across seeds."""
+"""Learning curves, with a line for each seed."""
 
 import json
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import EngFormatter
+from matplotlib.lines import Line2D
 
 from keras_pg.errors import UsageError, did_you_mean
-from keras_pg.experiments.statistics import interquartile_mean
+from keras_pg.experiments.scales import Curve, fit_steps, fit_values
 from keras_pg.runs import metrics
 from keras_pg.runs.folder import Run, open_run
+from keras_pg.settings.config import names_of
+from keras_pg.settings.traits import Is
 
-POINTS = 1000
+# Runs that differ only in these are seeds of one another.
+INCIDENTAL = {"seed", *names_of(Is.ADJUSTABLE)} - {"steps", "max_seconds", "keep"}
 
 
 def find_runs(paths: Sequence[Path]) -> list[Run]:
@@ -49,40 +52,74 @@ def group_by_settings(runs: Sequence[Run]) -> dict[str, dict[str, list[Run]]]:
 
 
 def _identity(run: Run) -> dict[str, object]:
-    """A run made from a Python function names it only in its summary and its default folder."""
-    name = run.summary["env"] if run.summary_file.is_file() else run.path.parent.name
-    return {"env": name, **run.settings(), "seed": 0}
+    summary = run.summary if run.summary_file.is_file() else {}
+    settings = {name: value for name, value in run.settings().items() if name not in INCIDENTAL}
+    # A Python function's name proves nothing: every lambda has the same one.
+    proof = summary.get("fingerprint") or settings.get("env") or str(run.path)
+    return {
+        "env": summary.get("env", run.path.parent.name),
+        "algo": "run",
+        **settings,
+        "proof": proof,
+    }
+
+
+def colour(index: int) -> str:
+    return f"C{index}"
 
 
 def draw_curves(axes: Axes, groups: Mapping[str, Sequence[Run]], tag: str) -> int:
-    """Each group's interquartile mean, within its seeds' lowest and highest. Gives the count."""
-    if tag not in metrics.TAGS:
-        hint = did_you_mean(tag, metrics.TAGS)
-        raise UsageError(
-            f"--tag cannot be {tag!r}: expected one of {', '.join(metrics.TAGS)}.{hint}"
-        )
-    lines, labels = [], []
-    for label, runs in groups.items():
-        curves = [metrics.curve(metrics.read_rows(run.metrics_file), tag) for run in runs]
-        if not (curves := [(steps, values) for steps, values in curves if steps]):
-            continue
-        grid = np.linspace(min(c[0][0] for c in curves), max(c[0][-1] for c in curves), POINTS)
-        seeds = np.array([np.interp(grid, *curve, left=np.nan, right=np.nan) for curve in curves])
-        covered = ~np.isnan(seeds).all(axis=0)  # a seed that stopped early drops out from there on
-        grid, seeds = grid[covered], seeds[:, covered]
-        middle = [interquartile_mean(column[~np.isnan(column)]) for column in seeds.T]
-        [line] = axes.plot(grid, middle, marker="o" if grid[0] == grid[-1] else "")
-        lowest, highest = np.nanmin(seeds, axis=0), np.nanmax(seeds, axis=0)
-        axes.fill_between(grid, lowest, highest, color=line.get_color(), alpha=0.15, lw=0)
-        lines.append(line)
-        labels.append(f"{label} ({len(curves)} seeds)" if len(curves) > 1 else label)
-    if lines:
+    """Draws every seed, and the median of three or more. Gives the number of groups drawn."""
+    lines, labels, drawn = [], [], []
+    for index, (label, runs) in enumerate(groups.items()):
+        curves = [curve for run in runs if (curve := _curve(run, tag)).steps.size]
+        if curves:
+            lines.append(_draw_group(axes, curves, colour(index)))
+            seeds = f"{len(curves)} seeds" + (", median in bold" if len(curves) > 2 else "")
+            labels.append(f"{label} ({seeds})" if len(curves) > 1 else label)
+            drawn += [(curve, colour(index)) for curve in curves]
+    axes.set_ylabel(tag, parse_math=False)
+    axes.grid(alpha=0.3)
+    if drawn:
+        fit_steps(axes, [curve for curve, _ in drawn])
+        fit_values(axes, drawn)
         for text in axes.legend(lines, labels, fontsize="small").get_texts():
             text.set_parse_math(False)
-    axes.set(xlabel="environment steps", ylabel=tag)
-    axes.xaxis.set_major_formatter(EngFormatter(sep=""))
-    axes.grid(alpha=0.3)
     return len(lines)
+
+
+def _curve(run: Run, tag: str) -> Curve:
+    steps, values = map(np.array, metrics.curve(metrics.read_rows(run.metrics_file), tag))
+    return Curve(steps[np.isfinite(values)], values[np.isfinite(values)])
+
+
+def _draw_group(axes: Axes, curves: Sequence[Curve], colour: str) -> Line2D:
+    width, alpha = (0.8, 0.55) if len(curves) > 2 else (1.5, 1.0)
+    for curve in curves:
+        marker = "o" if curve.steps[0] == curve.steps[-1] else ""
+        [line] = axes.plot(*curve, color=colour, lw=width, alpha=alpha, marker=marker)
+    if len(curves) > 2:
+        grid = np.unique(np.concatenate([curve.steps for curve in curves]))
+        # A seed that stopped early drops out from there on.
+        seeds = [np.interp(grid, *curve, left=np.nan, right=np.nan) for curve in curves]
+        [line] = axes.plot(grid, np.nanmedian(seeds, axis=0), color=colour, lw=2.2)
+    return line
+
+
+def require_logged(runs: Iterable[Run], tag: str) -> None:
+    logged: dict[str, float] = {}
+    for run in runs:
+        for row in metrics.read_rows(run.metrics_file):
+            logged |= row
+        if tag in logged:
+            return
+    tags = [name for name in logged if name != "step"]
+    if not tags:
+        raise UsageError(f"There is nothing to draw: {run.metrics_file} holds no rows.")
+    raise UsageError(
+        f"--tag cannot be {tag!r}: none of these runs has logged it.{did_you_mean(tag, tags)} "
+        f"They have {', '.join(tags)}."
+    )
 
 
 def curves_figure(panels: Mapping[str, Mapping[str, Sequence[Run]]], tag: str) -> Figure:
@@ -94,5 +131,6 @@ def curves_figure(panels: Mapping[str, Mapping[str, Sequence[Run]]], tag: str) -
         drawn += draw_curves(axes, groups, tag)
         axes.set_title(title, parse_math=False)
     if not drawn:
-        raise UsageError(f"None of these runs has logged {tag}. Try --tag evaluation/return.")
+        groups_of_runs = (runs for groups in panels.values() for runs in groups.values())
+        require_logged((run for runs in groups_of_runs for run in runs), tag)
     return figure

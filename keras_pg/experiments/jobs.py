@@ -1,8 +1,12 @@
 """One run of an experiment: planned here, trained wherever a runner puts it."""
 
 import dataclasses
+from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
+from keras_pg.collection.environments.task import same_environment
+from keras_pg.errors import UsageError, reporting_files
 from keras_pg.runs.folder import Run, open_run, require_vacant
 from keras_pg.settings.layering import Layer
 from keras_pg.training import launch
@@ -40,12 +44,30 @@ def is_finished(plan: Plan) -> bool:
     launch.require_same_settings(run, recorded, config)
     if not run.summary_file.is_file():
         return False
+    if not same_environment(run.summary.get("fingerprint"), plan.task.fingerprint):
+        raise UsageError(
+            f"{plan.task.source.name} has been edited since {run.path} was trained, so their "
+            "scores cannot be compared. Undo the edit, or use a new --run-dir."
+        )
     launch.require_enough_steps(run, config.steps, recorded["steps"], run.summary["steps"])
     decisive = ("steps", "max_seconds", "eval_episodes", "keep")
     return all(recorded.get(name) == getattr(config, name) for name in decisive)
 
 
-def train_or_resume(plan: Plan, display: Display | None = None) -> None:
+def holds_other_settings(plan: Plan) -> bool:
     run = run_of(plan)
-    ready = launch.reopen(run, plan) if run.config_file.is_file() else launch.start(plan)
-    execute(ready, display or Display(quiet=True), Patience())
+    if not run.config_file.is_file():
+        return False
+    recorded = run.settings()
+    try:
+        launch.require_same_settings(run, recorded, plan.config)
+    except UsageError:
+        return True
+    return False
+
+
+def train_or_resume(plan: Plan, hooks: Sequence[Any] = ()) -> None:
+    run = run_of(plan)
+    with reporting_files():
+        ready = launch.reopen(run, plan) if run.config_file.is_file() else launch.start(plan)
+        execute(ready, Display(quiet=True), Patience(quiet=True), hooks, own_process=True)

@@ -1,7 +1,7 @@
 """Runs jobs side by side, in processes here or as tasks on a Ray cluster."""
 
 import os
-import shlex
+import sys
 import uuid
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping
@@ -13,7 +13,7 @@ from typing import Any, Protocol, TypeVar
 import loky
 
 from keras_pg.collection.pools.processes import CRASHES, Child
-from keras_pg.errors import UsageError
+from keras_pg.errors import UsageError, command_line, writing_to
 from keras_pg.training.interrupts import Interrupted, Patience, handling
 
 Key = TypeVar("Key")
@@ -28,7 +28,7 @@ class Runner(Protocol):
     def submit(self, job: Job) -> Future[Any]: ...
 
     def interrupt(self) -> None:
-        """Asks the running jobs to save and stop."""
+        """Asks the running jobs to save and stop. It is called until they have."""
 
     def close(self) -> None: ...
 
@@ -86,15 +86,17 @@ class RayRunner:
         return future
 
     def interrupt(self) -> None:
-        for reference in self.references:
-            self.ray.cancel(reference)
+        # Each cancel reaches its job as a Ctrl-C, and a second one would make it leave unsaved.
+        while self.references:
+            self.ray.cancel(self.references.pop())
 
     def close(self) -> None:
         self.interrupt()
 
     def _require_shared(self, folder: Path) -> None:
         marker = folder / f".shared-{uuid.uuid4().hex}"
-        marker.touch()
+        with writing_to(folder):
+            marker.touch()
         look = self.ray.remote(num_cpus=0)(lambda path: os.path.exists(path))
         try:
             for node in (node for node in self.ray.nodes() if node["Alive"]):
@@ -116,17 +118,25 @@ def _run_packed(job: bytes) -> Any:
     return unpack(job)()
 
 
-def open_runner(folder: Path, slots: int | None, cluster: str | None) -> closing[Runner]:
+def open_runner(
+    folder: Path, slots: int | None, cluster: str | None, most: int = sys.maxsize
+) -> closing[Runner]:
+    """`most` is how many jobs fit into this machine's memory, which a cluster does not use."""
     if slots is not None and slots < 1:
         raise UsageError(f"--jobs cannot be {slots}: expected 1 or more.")
-    runner = (
-        RayRunner(cluster, slots, folder) if cluster else LocalRunner(slots or loky.cpu_count())
-    )
-    return closing(runner)
+    if cluster:
+        return closing(RayRunner(cluster, slots, folder))
+    most = max(most, 1)  # whether one run fits is its plan's to say
+    if slots and slots > most:
+        raise UsageError(
+            f"--jobs {slots} needs more memory than is available, which holds {most} of these "
+            f"runs. Use --jobs {most}, or make each run smaller with a lower --num-envs."
+        )
+    return closing(LocalRunner(slots or min(loky.cpu_count(), most)))
 
 
 def how_to_go_on(folder: Path) -> str:
-    return f"Run the same command, with --run-dir {shlex.quote(str(folder))}, to go on."
+    return f"Run the same command, with {command_line('--run-dir', folder)}, to go on."
 
 
 def run_jobs(runner: Runner, jobs: Mapping[Key, Job], folder: Path) -> Iterator[tuple[Key, Any]]:

@@ -6,29 +6,14 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
-from keras_pg.algorithms import ALGORITHMS
 from keras_pg.errors import UsageError
+from keras_pg.settings.config import names_of
 from keras_pg.settings.layering import Layer, read_toml, validate
+from keras_pg.settings.traits import Is
 from keras_pg.training.plan import Plan
 
 # These define the task or its measurement, so trials that varied them could not be compared.
-NOT_SEARCHABLE = {
-    "env",
-    "env_kwargs",
-    "wrapper",
-    "max_episode_steps",
-    "longest_episode",
-    "backend",
-    "algo",
-    "seed",
-    "steps",
-    "run_dir",
-    "eval_every",
-    "eval_env_kwargs",
-    "workers",
-    "cluster",
-    "threads",
-}
+NOT_SEARCHABLE = {*names_of(Is.MEASURE), *names_of(Is.ENVIRONMENT), "action_mask", "images"}
 
 
 class Range(BaseModel):
@@ -43,23 +28,24 @@ Space = dict[str, Range | list[Any]]
 
 
 def default_space(plan: Plan) -> Space:
-    config, algorithm = plan.config, ALGORITHMS[plan.config.algo]
+    config, algorithm = plan.config, plan.config.algorithm
     space: Space = {
         "learning_rate": Range(low=1e-4, high=1e-2, log=True),
         "gamma": [0.9, 0.95, 0.98, 0.99, 0.995, 0.999],
         "entropy_bonus": [0.0, 0.001, 0.01],
-        "final_entropy_bonus": [0.0],  # or the bonus above would stay to the end
         "noise_correlation": [0.0, 0.5, 0.9],
     }
+    if config.final_entropy_bonus:  # a preset's, to which the bonus above would climb
+        space["final_entropy_bonus"] = [0.0]
     if algorithm.critics:
         space["critic_learning_rate"] = Range(low=3e-4, high=1e-2, log=True)
     if algorithm.target == "lambda":
         space["gae_lambda"] = [0.8, 0.9, 0.95, 0.98]
     if algorithm.objective == "clipped":
         space |= {"epochs": [5, 10, 20], "clip_range": [0.1, 0.2, 0.3]}
-    if config.whole_episodes:
+    if config.whole_episodes and not plan.task.habits.why_alone:
         space["num_envs"] = [8, 16, 32]
-    else:
+    if not config.whole_episodes:
         space["rollout_steps"] = [-(-config.rollout_steps // divisor) for divisor in (4, 2, 1)]
     if plan.task.actions.gaussians:
         space["initial_std"] = Range(low=0.2, high=1.0)

@@ -21,10 +21,16 @@ def interquartile_mean(values: np.ndarray | Sequence[float], axis: int = 0) -> n
     return np.asarray(stats.trim_mean(values, 0.25, axis=axis))
 
 
-def bootstrap_interval(values: Sequence[float]) -> Interval | None:
-    """The percentile bootstrap interval of the interquartile mean; one value has none."""
+def interquartile_interval(values: Sequence[float]) -> Interval | None:
+    """Yuen's t interval of the interquartile mean; one value has none.
+
+    Below four values nothing is trimmed, and it is Student's. A bootstrap of so few is too narrow.
+    """
     if len(values) < 2:
         return None
-    rng = np.random.default_rng(0)
-    result = stats.bootstrap((values,), interquartile_mean, method="percentile", rng=rng)
-    return float(result.confidence_interval.low), float(result.confidence_interval.high)
+    ordered, cut = np.sort(values), len(values) // 4
+    kept = len(values) - 2 * cut
+    winsorised = np.clip(ordered, ordered[cut], ordered[-1 - cut])
+    error = np.sqrt(len(values) * winsorised.var() / (kept * (kept - 1)))
+    middle, margin = interquartile_mean(values), stats.t.ppf(0.975, kept - 1) * error
+    return float(middle - margin), float(middle + margin)

@@ -1,37 +1,23 @@
-"""V(s) or Q(s, a), in the environment's own reward units."""
-
-import numpy as np
+"""A critic's layers predict a standardised target, so that rewards of any size are learned alike."""
 
 from keras_pg.backend import Tensor, keras, tf
-from keras_pg.learning.keras_layers import Dense, Trunk
-from keras_pg.learning.normaliser import Moments
+from keras_pg.learning.keras_layers import Dense
+from keras_pg.learning.moments import Moments
 from keras_pg.learning.objectives import root_mean_square
-from keras_pg.settings.config import Config
 
 
-class Critic(keras.layers.Layer):
-    """The layers predict a standardised target, so rewards of any size are learned alike."""
+class TargetScale:
+    """value = head's output · scale + shift"""
 
-    def __init__(self, name: str, inputs: int, config: Config, rng: np.random.Generator) -> None:
-        super().__init__(name=name, dtype="float32")
-        self.trunk = Trunk(name, inputs, config.critic_hidden_sizes or (), config, rng)
-        # With zero biases too, an average state would reach the head as zeros, and barely learn.
-        for layer in self.trunk.stack[-1:]:
-            layer.bias.assign(rng.uniform(-0.5, 0.5, layer.bias.shape))
-        self.head = Dense(f"{name}_output", self.trunk.width, 1)
-        self.moments = Moments(f"{name}_target_moments", ())
-        self.shift = self.add_weight((), "zeros", name="shift", trainable=False)
-        self.scale = self.add_weight((), "ones", name="scale", trainable=False)
-        self.built = True
+    def __init__(self, role: str, head: Dense) -> None:
+        self.head, self.moments = head, Moments(f"{role}_target_moments")
+        self.shift = keras.Variable(0.0, trainable=False, dtype="float32")
+        self.scale = keras.Variable(1.0, trainable=False, dtype="float32")
 
-    def call(self, inputs: Tensor) -> Tensor:
-        return self.head(self.trunk(inputs))[:, 0] * self.scale + self.shift
+    def standardised(self, targets: Tensor) -> Tensor:
+        return (targets - self.shift) / self.scale
 
-    def errors(self, inputs: Tensor, targets: Tensor) -> Tensor:
-        """Prediction minus target, in standardised units."""
-        return self.head(self.trunk(inputs))[:, 0] - (targets - self.shift) / self.scale
-
-    def rescale(self, targets: Tensor, predictions: Tensor, valid: Tensor) -> None:
+    def follow(self, targets: Tensor, predictions: Tensor, valid: Tensor) -> None:
         """Follows the targets' mean and spread while keeping every prediction as it is.
 
         This is PopArt (van Hasselt et al., 2016). Only the first batch moves the predictions,

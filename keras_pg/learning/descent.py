@@ -4,8 +4,8 @@ import math
 from collections.abc import Callable, Sequence
 
 from keras_pg.backend import Tensor, keras, tf
+from keras_pg.learning.batch import Batch
 from keras_pg.learning.loops import for_each
-from keras_pg.learning.losses import Batch
 from keras_pg.settings.config import Config
 
 
@@ -36,12 +36,13 @@ class Descent:
 def sweep(
     step: Callable[[Batch], Tensor], batch: Batch, orders: Tensor, minibatches: int
 ) -> Tensor:
-    """Takes a step per minibatch of each shuffled order [epochs, rows]; gives the mean loss."""
-    epochs, rows = orders.shape
-    minibatches = min(minibatches, rows)
+    """Takes a step per minibatch of each shuffled order [epochs, windows]; gives the mean loss."""
+    epochs, windows = orders.shape
+    minibatches = min(minibatches, windows)
     if minibatches == 1:
-        return tf.reduce_mean(for_each(lambda _: step(batch), orders))
-    used = orders[:, : rows - rows % minibatches]
+        return tf.reduce_mean(for_each(lambda _: step(batch), orders), axis=0)
+    used = orders[:, : windows - windows % minibatches]
     # An epoch's rows are gathered at once, before the steps push the batch out of the cache.
     shuffles = tf.reshape(used, (epochs, minibatches, -1))
-    return tf.reduce_mean(for_each(lambda shuffle: for_each(step, batch.rows(shuffle)), shuffles))
+    losses = for_each(lambda shuffle: for_each(step, batch.windows(shuffle)), shuffles)
+    return tf.reduce_mean(losses, axis=(0, 1))

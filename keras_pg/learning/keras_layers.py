@@ -1,45 +1,42 @@
-"""A dense layer, and a stack of them."""
+"""The hand-built layers. Each owns its weights, and `policy/layers.py` has its arithmetic."""
 
 import math
-from collections.abc import Sequence
 
 import numpy as np
 
-from keras_pg.backend import Tensor, keras, tf
+from keras_pg.backend import Tensor, keras
 from keras_pg.policy import tensor_ops
-from keras_pg.policy.distributions import activate
-from keras_pg.settings.config import Config
+from keras_pg.policy.layers import LayerPlan, convolution, dense
 
 
 class Dense(keras.layers.Layer):
-    """y = x W + b. W starts at zero unless an initializer is given."""
-
-    def __init__(
-        self, name: str, inputs: int, outputs: int, initializer: keras.Initializer | str = "zeros"
-    ) -> None:
-        super().__init__(name=name, dtype="float32")
-        self.kernel = self.add_weight((inputs, outputs), initializer, name="kernel")
-        self.bias = self.add_weight((outputs,), "zeros", name="bias")
+    def __init__(self, plan: LayerPlan, initializer: keras.Initializer | str) -> None:
+        super().__init__(name=plan.name, dtype="float32")
+        self.kernel = self.add_weight(plan.kernel, initializer, name="kernel")
+        self.bias = self.add_weight(plan.kernel[-1:], "zeros", name="bias")
 
     def call(self, inputs: Tensor) -> Tensor:
-        return tf.matmul(inputs, self.kernel) + self.bias
+        return dense(tensor_ops, self.kernel, self.bias, inputs)  # inputs @ kernel + bias
 
 
-class Trunk(keras.layers.Layer):
-    """The hidden layers. With no sizes, it passes its input through."""
+class Convolution(Dense):
+    def __init__(self, plan: LayerPlan, initializer: keras.Initializer | str) -> None:
+        super().__init__(plan, initializer)
+        self.stride = plan.stride
 
-    def __init__(
-        self, name: str, inputs: int, sizes: Sequence[int], config: Config, rng: np.random.Generator
-    ) -> None:
-        super().__init__(name=f"{name}_trunk", dtype="float32")
-        self.activation, self.width, self.stack = config.activation, inputs, []
-        for depth, size in enumerate(sizes):
-            gain = math.sqrt(2) * (config.input_gain if depth == 0 else 1)
-            initializer = keras.initializers.Orthogonal(gain, seed=int(rng.integers(2**31 - 1)))
-            self.stack.append(Dense(f"{name}_hidden_{depth}", self.width, size, initializer))
-            self.width = size
+    def call(self, inputs: Tensor) -> Tensor:
+        return convolution(tensor_ops, self.kernel, self.bias, self.stride, inputs)
 
-    def call(self, hidden: Tensor) -> Tensor:
-        for layer in self.stack:
-            hidden = activate(layer(hidden), self.activation, tensor_ops)
-        return hidden
+
+def build_layer(plan: LayerPlan, input_gain: float, rng: np.random.Generator) -> Dense:
+    """Heads start at zero, so the first rollout is on-policy under any normalisation."""
+    gains = {"first": math.sqrt(2) * input_gain, "hidden": math.sqrt(2), "gates": 1, "recurrent": 1}
+    initializer: keras.Initializer | str = "zeros"
+    if plan.start in gains:
+        initializer = keras.initializers.Orthogonal(gains[plan.start], int(rng.integers(2**31 - 1)))
+    layer = (Convolution if plan.stride else Dense)(plan, initializer)
+    if plan.start == "gates":
+        # Units begin by remembering for 1 to 100 steps (Tallec and Ollivier, 2018).
+        size = plan.kernel[-1] // 3
+        layer.bias.assign(np.pad(np.linspace(0, math.log(100), size), (0, 2 * size)))
+    return layer

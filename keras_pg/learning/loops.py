@@ -15,11 +15,15 @@ def for_each(function: Callable[[Any], Tensor], items: Any) -> Tensor:
     return tf.map_fn(function, items, parallel_iterations=1, fn_output_signature=tf.float32)
 
 
-def in_blocks(function: Callable[..., Tensor], *columns: Tensor) -> Tensor:
-    """function(*columns), a value per row, on so few rows at a time that they stay in the cache."""
-    rows = columns[0].shape[0]
-    if rows <= 2 * BLOCK_ROWS:
+def in_blocks(function: Callable[..., Tensor], *columns: Any, block: int = BLOCK_ROWS) -> Tensor:
+    """function(*columns), row by row, on so few rows at a time that they stay in the cache."""
+    rows = tf.nest.flatten(columns)[0].shape[0]
+    if rows <= 2 * block:
         return function(*columns)
-    padded = [tf.pad(column, [(0, -rows % BLOCK_ROWS), (0, 0)]) for column in columns]
-    blocks = [tf.reshape(column, (-1, BLOCK_ROWS, column.shape[1])) for column in padded]
-    return tf.reshape(for_each(lambda block: function(*block), blocks), [-1])[:rows]
+
+    def split(column: Tensor) -> Tensor:
+        padded = tf.pad(column, [(0, -rows % block), *[(0, 0)] * (column.shape.rank - 1)])
+        return tf.reshape(padded, (padded.shape[0] // block, block, *column.shape[1:]))
+
+    results = for_each(lambda own: function(*own), tf.nest.map_structure(split, columns))
+    return tf.reshape(results, (-1, *results.shape[2:]))[:rows]

@@ -1,74 +1,30 @@
 """The policy gradient, E[weight · ∇ log π(a|s)], and the critics' regression."""
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import Any
 
-from keras_pg.algorithms import ALGORITHMS
+from keras_pg.algorithms import Terms
 from keras_pg.backend import Tensor, keras, tf
-from keras_pg.collection.rollout import Rollout
+from keras_pg.errors import UsageError
 from keras_pg.learning.agent import Agent
-from keras_pg.learning.normaliser import Moments
-from keras_pg.learning.objectives import (
-    approximate_kl,
-    centred,
-    clipped_surrogate,
-    masked_mean,
-    root_mean_square,
-)
-from keras_pg.learning.targets import flat, targets_of
-from keras_pg.policy.heads import entropy, log_probability
-from keras_pg.settings.config import Config
+from keras_pg.learning.batch import Batch
+from keras_pg.learning.objectives import clipped_surrogate, masked_mean
+from keras_pg.learning.shapes import require_alike
+from keras_pg.policy import tensor_ops
+from keras_pg.policy.heads import Distribution
+from keras_pg.settings.schedule import Dials
 
 
-class Batch(NamedTuple):
-    """One row per step."""
+class Losses:
+    """`update.py` decides the order in which they are descended."""
 
-    features: Tensor
-    samples: Tensor
-    valid: Tensor
-    weights: Tensor
-    targets: dict[str, Tensor]
-    predictions: dict[str, Tensor]
-    old_log_pi: Tensor  # of the policy that collected the step; only PPO reads it
-
-    def rows(self, indices: Tensor) -> "Batch":
-        return Batch(*tf.nest.map_structure(lambda column: tf.gather(column, indices), self))
-
-
-class Learner:
-    """Computes losses and their gradients. `update.py` orders and applies the steps."""
-
-    def __init__(self, agent: Agent, config: Config) -> None:
-        self.agent, self.config, self.algorithm = agent, config, ALGORITHMS[config.algo]
-        self.weight_moments = Moments("weight_moments", ())
-        self.entropy_bonus = tf.Variable(config.entropy_bonus, dtype=tf.float32, trainable=False)
-
-    def policy_loss(self, batch: Batch) -> Tensor:
-        distribution = self.agent.policy(batch.features)
-        log_pi = log_probability(distribution, batch.samples)
-        if self.algorithm.objective == "clipped":
-            objective = clipped_surrogate(
-                log_ratios=log_pi - batch.old_log_pi,
-                weights=batch.weights,
-                clip_range=self.config.clip_range,
-            )
-        else:
-            objective = log_pi * batch.weights  # with a baseline: log π(a|s) · (G − V(s))
-        if self.config.entropy_bonus or self.config.final_entropy_bonus:
-            objective += self.entropy_bonus * entropy(distribution)
-        if self.config.whole_episodes:
-            # A sum per episode: dividing by the steps would give short episodes more say.
-            episodes = self.config.num_envs / self.config.minibatches
-            return -tf.reduce_sum(objective * batch.valid) / episodes
-        return -masked_mean(objective, batch.valid)
-
-    def critic_loss(self, batch: Batch) -> Tensor:
-        losses = []
-        for name, critic in self.agent.critics.items():
-            inputs = self.agent.critic_input(name, batch.features, batch.samples)
-            errors = critic.errors(inputs, batch.targets[name])
-            losses.append(0.5 * masked_mean(tf.square(errors), batch.valid))
-        return tf.add_n(losses)
+    def __init__(self, agent: Agent, dials: Callable[[], Dials]) -> None:
+        self.agent, self.network, self.settings, self.dials = (
+            agent,
+            agent.network,
+            agent.settings,
+            dials,
+        )
 
     @staticmethod
     def gradients(
@@ -76,49 +32,66 @@ class Learner:
     ) -> tuple[Tensor, list[Tensor]]:
         with tf.GradientTape() as tape:
             loss = loss_of(batch)
-        return loss, tape.gradient(loss, variables)
+            penalties = [v.regularizer(v) for v in variables if v.regularizer]  # a user's network's
+        return loss, tape.gradient([loss, *penalties], variables, unconnected_gradients="zero")
 
-    def prepare(self, rollout: Rollout, noise: Tensor) -> tuple[Batch, Tensor]:
-        """The rollout's rows with their weights and targets, and the explained variance."""
-        weights, targets, predictions, fit = targets_of(self.agent, rollout, noise, self.config)
-        features, valid = (
-            self.agent.policy.features(flat(rollout.observations)),
-            flat(rollout.valid),
+    def policy(self, batch: Batch) -> Tensor:
+        settings, kind = self.settings, self.settings.algorithm.objective
+        distribution = self.distribution(batch)
+        log_pi = distribution.log_probability(tensor_ops, batch.samples)
+        require_alike(1, log_pi=log_pi, weights=batch.weights, valid=batch.valid)
+        if kind == "log-likelihood":
+            objective = log_pi * batch.weights  # with a baseline: log π(a|s) · (G − V(s))
+        elif kind == "clipped":
+            objective = clipped_surrogate(
+                log_ratios=log_pi - batch.old_log_pi,
+                weights=batch.weights,
+                clip_range=self.dials().clip_range,
+            )
+        else:
+            objective = per_step(kind, Terms(log_pi, batch.old_log_pi, batch.weights), "objective")
+        if settings.entropy_bonus or settings.final_entropy_bonus:
+            objective += self.dials().entropy_bonus * distribution.entropy(tensor_ops)
+        if settings.whole_episodes:
+            # A sum per episode: dividing by the steps would give short episodes more say.
+            episodes = settings.num_envs / settings.minibatches
+            return -tf.reduce_sum(objective * batch.valid) / episodes
+        return -masked_mean(objective, batch.valid)
+
+    def critics(self, batch: Batch) -> Tensor:
+        """½ (V(s) − G)², and the same for Q, in standardised units."""
+        losses = []
+        for role, scale in self.agent.scales.items():
+            known, _ = self.network.remembered(role, batch.features, batch.memory(role))
+            values = self.network.standardised_value(role, known, batch.samples)
+            require_alike(1, values=values, targets=batch.targets[role])
+            errors = values - scale.standardised(batch.targets[role])
+            losses.append(0.5 * masked_mean(tf.square(errors), batch.valid))
+        return tf.add_n(losses)
+
+    def joint(self, batch: Batch) -> Tensor:
+        """Both, on one pass through the encoder that they share."""
+        batch = batch._replace(features=self.network.encode(batch.features))
+        return tf.stack([self.policy(batch), self.critics(batch)])
+
+    def distribution(self, batch: Batch) -> Distribution:
+        return self.network.distribution(batch.features, batch.memory("policy"))[0]
+
+
+def per_step(function: Callable[[Any], Tensor], steps: Any, name: str) -> Tensor:
+    """Calls a function of an algorithm's row, which may be the user's."""
+    try:
+        result = tf.cast(function(steps), tf.float32)
+    except (TypeError, ValueError) as error:
+        if missing := [field for field, value in steps._asdict().items() if value is None]:
+            raise UsageError(
+                f"The algorithm's {name} failed, with {' and '.join(missing)} not among its "
+                f"critics: {error}"
+            ) from error
+        raise
+    if result.shape != steps[0].shape:
+        raise UsageError(
+            f"The algorithm's {name} has shape {result.shape}. Return a value for each step, "
+            f"{steps[0].shape}: keras-pg takes the mean."
         )
-        weights = self.scaled(weights, valid)
-        samples, old_log_pi = flat(rollout.samples), tf.zeros_like(valid)
-        return Batch(features, samples, valid, weights, targets, predictions, old_log_pi), fit
-
-    def scaled(self, weights: Tensor, valid: Tensor) -> Tensor:
-        config = self.config
-        if config.weight_scaling == "raw":
-            return weights
-        if config.num_envs == 1 and (config.whole_episodes or config.rollout_steps == 1):
-            # One step or one episode, measured against itself, would lose its message.
-            moments = self.weight_moments
-            moments.update(weights, valid)
-            size = tf.cast(tf.sqrt(moments.variance + tf.square(moments.mean)), tf.float32)
-            return tf.math.divide_no_nan(weights, size)
-        if config.weight_scaling == "standardised":
-            weights = centred(weights, valid)
-        return tf.math.divide_no_nan(weights, root_mean_square(weights, valid))
-
-    def rescale_critics(self, batch: Batch) -> None:
-        for name, critic in self.agent.critics.items():
-            critic.rescale(batch.targets[name], batch.predictions[name], batch.valid)
-
-    def log_pi(self, features: Tensor, samples: Tensor) -> Tensor:
-        return log_probability(self.agent.policy(features), samples)
-
-    def kl(self, batch: Batch) -> Tensor:
-        """How far the policy has moved from the one that collected the batch."""
-        log_ratios = self.log_pi(batch.features, batch.samples) - batch.old_log_pi
-        return approximate_kl(log_ratios, batch.valid)
-
-    def spread(self, features: Tensor, valid: Tensor) -> dict[str, Tensor]:
-        distribution = self.agent.policy(features)
-        metrics = {"policy/entropy": masked_mean(entropy(distribution), valid)}
-        if distribution.mean is not None:
-            std = tf.reduce_mean(tf.exp(distribution.log_std), axis=-1)
-            metrics["policy/std"] = masked_mean(std, valid)
-        return metrics
+    return result

@@ -1,49 +1,135 @@
-"""Running statistics, kept in float64 and applied in float32."""
+"""The `shift` and `scale` under which the bulk of each input has mean 0 and variance near 1."""
 
 import numpy as np
 
-from keras_pg.backend import Tensor, keras, tf
+from keras_pg.collection.rollout import Rollout
+from keras_pg.learning.objectives import merged_moments
+from keras_pg.policy.blueprint import Blueprint
+from keras_pg.policy.inference import Arrays
 
 FLOAT32_RESOLUTION = float(np.finfo(np.float32).eps)
+SAMPLE_ROWS, PICTURES_PER_ROLLOUT = 256, 16
+TAIL = 0.05  # of the distinct values, on each side
+GAP = 30  # a value this many times further out than the one before it is no reading
+WIDEST = 2  # the std that is used, in stds of the bulk
+REALS = "observation_moments"
 
 
-class Moments(keras.layers.Layer):
-    """The mean and variance of everything seen so far."""
+class Normaliser:
+    """Running moments, which a uniform sample of the run's observations keeps near their bulk."""
 
-    def __init__(self, name: str, shape: tuple[int, ...]) -> None:
-        super().__init__(name=name, dtype="float64", trainable=False)
-        self.count = self.add_weight((), "zeros", name="count", trainable=False)
-        self.mean = self.add_weight(shape, "zeros", name="mean", trainable=False)
-        self.variance = self.add_weight(shape, "zeros", name="variance", trainable=False)
+    def __init__(self, blueprint: Blueprint) -> None:
+        self.encoding = encoding = blueprint.observations
+        self.pictures = encoding.pictures if blueprint.normalised else {}
+        self.reals = encoding.reals if blueprint.normalised else 0
+        sizes = {f"{picture.name}_moments": picture.channels for picture in self.pictures.values()}
+        self.state: Arrays = {}
+        for name, size in (sizes | ({REALS: self.reals} if self.reals else {})).items():
+            self.state[f"{name}/count"] = np.zeros(())
+            self.state |= {f"{name}/{moment}": np.zeros(size) for moment in ("mean", "variance")}
+        if self.reals:
+            self.state[f"{REALS}/sample"] = np.zeros((self.reals, SAMPLE_ROWS), np.float32)
+            self.state[f"{REALS}/bulk"] = np.zeros((2, self.reals))  # mean and std; 0 if unknown
+            self.state[f"{REALS}/fell"] = np.zeros(self.reals, bool)
+        self._last: np.ndarray | None = None
 
-    def update(self, values: Tensor, valid: Tensor) -> None:
-        """Merges a batch [B, *shape] in, by Chan's form of Welford's method."""
-        values = tf.transpose(tf.cast(values, tf.float64))
-        valid = tf.cast(valid, tf.float64)
-        added = tf.reduce_sum(valid)
-        mean = tf.reduce_sum(values * valid, axis=-1) / added
-        variance = tf.reduce_sum(tf.square(values - mean[..., None]) * valid, axis=-1) / added
-        share, gap = added / (self.count + added), mean - self.mean
-        self.variance.assign((1 - share) * (self.variance + share * gap * gap) + share * variance)
-        self.mean.assign_add(share * gap)
-        self.count.assign_add(added)
+    @property
+    def is_empty(self) -> bool:
+        return not any(value for name, value in self.state.items() if name.endswith("/count"))
 
+    def observe(self, rollout: Rollout, rng: np.random.Generator) -> Arrays:
+        """Adds the rollout's observations, and gives the new values of the agent's variables."""
+        statistics, valid = {}, rollout.valid > 0
+        if self.reals:
+            shown = rollout.inputs["numbers"][..., : self.reals]
+            self._note_falls(shown, valid)
+            rows = shown.reshape(-1, self.reals) if valid.all() else shown[valid]
+            statistics["normaliser/shift"], statistics["normaliser/scale"] = self._reals(rows, rng)
+        for index, picture in self.pictures.items():
+            times, columns = rng.permutation(np.argwhere(valid))[:PICTURES_PER_ROLLOUT].T
+            pixels = picture.channels_last(np, rollout.inputs[picture.name][times, columns])
+            mean, std = self._merge(f"{picture.name}_moments", pixels.reshape(-1, picture.channels))
+            # A channel that is nearly always blank would otherwise drown the others.
+            least = self.encoding.parts[index][1].span / 4
+            statistics[f"{picture.name}/shift"] = mean
+            statistics[f"{picture.name}/scale"] = 1 / np.maximum(std, least)
+        return {name: array.astype(np.float32) for name, array in statistics.items()}
 
-class Normaliser(keras.layers.Layer):
-    """Holds `shift` and `scale` such that (x − shift) · scale has mean 0 and variance 1."""
+    def odd_inputs(self) -> dict[str, list[str]]:
+        """Those that never varied, and those that only ever grew."""
+        if not self.reals or self.state[f"{REALS}/count"] < SAMPLE_ROWS:
+            return {"constant_inputs": [], "growing_inputs": []}
+        mean, variance, fell = (
+            self.state[f"{REALS}/{name}"] for name in ("mean", "variance", "fell")
+        )
+        varied = _has_varied(mean, np.sqrt(variance))
+        odd = {"constant_inputs": ~varied, "growing_inputs": varied & ~fell}
+        return {
+            kind: [*map(self.encoding.entry_name, np.flatnonzero(odd[kind]).tolist())]
+            for kind in odd
+        }
 
-    def __init__(self, size: int) -> None:
-        super().__init__(name="normaliser", dtype="float32")
-        self.moments = Moments("observation_moments", (size,))
-        self.shift = self.add_weight((size,), "zeros", name="shift", trainable=False)
-        self.scale = self.add_weight((size,), "zeros", name="scale", trainable=False)
-
-    def update(self, values: Tensor, valid: Tensor) -> None:
-        self.moments.update(values, valid)
-        std, size = tf.sqrt(self.moments.variance), tf.abs(self.moments.mean)
+    def _reals(self, rows: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+        state, before = self.state, float(self.state[f"{REALS}/count"])
+        mean, std = self._merge(REALS, rows)
+        sample, count = state[f"{REALS}/sample"], before + len(rows)
+        places = np.flatnonzero(rng.random(sample.shape[1]) < len(rows) / count)
+        sample[:, places] = rows[rng.integers(len(rows), size=len(places))].T
+        # The bulk is measured again each time that the run has grown by about a tenth.
+        if sample.size and int(10 * np.log1p(count)) > int(10 * np.log1p(before)):
+            known, found = state[f"{REALS}/bulk"], bulk_of(sample)
+            state[f"{REALS}/bulk"] = np.where(known[1] > 0, (known + found) / 2, found)
+        centre, spread = state[f"{REALS}/bulk"]
+        spoiled = (spread > 0) & (std > WIDEST * spread)
+        mean = np.where(spoiled, np.clip(mean, centre - spread, centre + spread), mean)
+        std = np.where(spoiled, WIDEST * spread, std)
         # The floor follows the data: a fixed ε would flatten signals in very small units.
-        scale = 1 / tf.maximum(std, tf.maximum(FLOAT32_RESOLUTION * size, 1e-37))
+        scale = 1 / np.maximum(std, np.maximum(FLOAT32_RESOLUTION * abs(mean), 1e-37))
         # Nothing has been learned about an input that never varied, so it is ignored.
-        scale *= tf.cast(std > 1e-12 * size, tf.float64)
-        self.shift.assign(tf.cast(self.moments.mean, tf.float32))
-        self.scale.assign(tf.cast(scale, tf.float32))
+        return mean, scale * _has_varied(mean, std)
+
+    def _merge(self, name: str, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        state, values = self.state, np.array(rows.T, np.float64, order="C")
+        mean = values.mean(axis=1)
+        values -= mean[:, None]
+        variance = np.einsum("ij,ij->i", values, values) / len(rows)
+        count = state[f"{name}/count"] = state[f"{name}/count"] + len(rows)
+        known = state[f"{name}/mean"], state[f"{name}/variance"]
+        mean, variance = merged_moments(*known, mean, variance, len(rows) / count)
+        state[f"{name}/mean"], state[f"{name}/variance"] = mean, variance
+        return mean, np.sqrt(variance)
+
+    def _note_falls(self, shown: np.ndarray, valid: np.ndarray) -> None:
+        fell = self.state[f"{REALS}/fell"]
+        if not fell.all():  # one environment tells enough
+            seen = shown[valid[:, 0], 0]
+            seen = seen if self._last is None else np.concatenate([self._last, seen])
+            fell |= (seen[1:] < seen[:-1]).any(axis=0)
+            self._last = seen[-1:]
+
+
+def bulk_of(sample: np.ndarray) -> np.ndarray:
+    """The mean and std of each row of `sample`, without its sentinels and with its tails cut.
+
+    Ranks count distinct values, so that a value that is common hides no range that is rare.
+    """
+    values = np.sort(sample.astype(np.float64), axis=1)
+    repeated = np.diff(values, axis=1, prepend=-np.inf) == 0
+    distinct, count = np.sort(np.where(repeated, np.nan, values), axis=1), (~repeated).sum(axis=1)
+
+    def at(ranks: np.ndarray) -> np.ndarray:
+        return np.take_along_axis(distinct, ranks.astype(int)[:, None], axis=1)
+
+    middle = at((count - 1) // 2)
+    reach = np.sort(abs(distinct - middle), axis=1)
+    beyond = count[:, None] - np.arange(1, reach.shape[1])
+    few = beyond <= np.maximum(2, 2 * TAIL * count)[:, None]
+    gaps = few & (reach[:, :-1] > 0) & (reach[:, 1:] > GAP * reach[:, :-1])
+    edge = np.where(gaps, reach[:, :-1], np.inf).min(axis=1, keepdims=True)
+    tail = np.floor(TAIL * count)
+    cut, kept = np.clip(values, at(tail), at(count - 1 - tail)), abs(values - middle) <= edge
+    return np.stack([cut.mean(axis=1, where=kept), cut.std(axis=1, where=kept)])
+
+
+def _has_varied(mean: np.ndarray, std: np.ndarray) -> np.ndarray:
+    return std > 1e-12 * abs(mean)

@@ -1,9 +1,12 @@
 """Objectives and statistics over a batch. `valid` is 1 for real steps and 0 for padding."""
 
 from keras_pg.backend import Tensor, tf
+from keras_pg.learning.shapes import require_alike
+from keras_pg.policy.numpy_ops import Array
 
 
 def masked_mean(values: Tensor, valid: Tensor) -> Tensor:
+    require_alike(1, values=values, valid=valid)
     return tf.math.divide_no_nan(tf.reduce_sum(values * valid), tf.reduce_sum(valid))
 
 
@@ -17,8 +20,17 @@ def centred(values: Tensor, valid: Tensor) -> Tensor:
     return values - masked_mean(values, valid)
 
 
-def clipped_surrogate(*, log_ratios: Tensor, weights: Tensor, clip_range: float) -> Tensor:
+def merged_moments(
+    mean: Array, variance: Array, new_mean: Array, new_variance: Array, share: Array
+) -> tuple[Array, Array]:
+    """Of two groups, of which the new one is `share` of the whole (Chan et al., 1979)."""
+    gap = new_mean - mean
+    return mean + share * gap, (1 - share) * (variance + share * gap * gap) + share * new_variance
+
+
+def clipped_surrogate(*, log_ratios: Tensor, weights: Tensor, clip_range: Tensor) -> Tensor:
     """min(ρ A, clip(ρ, 1 − ε, 1 + ε) A) with ρ = π / π_old, from Schulman et al., 2017."""
+    require_alike(1, log_ratios=log_ratios, weights=weights)
     ratios = probability_ratios(log_ratios)
     clipped = tf.clip_by_value(ratios, 1 - clip_range, 1 + clip_range)
     return tf.minimum(ratios * weights, clipped * weights)
@@ -39,6 +51,7 @@ def explained_variance(*, targets: Tensor, predictions: Tensor, valid: Tensor) -
 
     It stops at −99, because targets that barely vary would send it to −∞.
     """
+    require_alike(1, targets=targets, predictions=predictions)
     error = root_mean_square(centred(targets - predictions, valid), valid)
     spread = root_mean_square(centred(targets, valid), valid)
     return 1 - tf.square(tf.minimum(tf.math.divide_no_nan(error, spread), 10.0))

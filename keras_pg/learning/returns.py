@@ -1,10 +1,11 @@
 """Returns. All arrays are [T, N]."""
 
 from keras_pg.backend import Tensor, tf
+from keras_pg.learning.shapes import require_alike
 
 
 def lambda_returns(
-    *, rewards: Tensor, discounts: Tensor, next_values: Tensor, continues: Tensor, lambda_: float
+    *, rewards: Tensor, discounts: Tensor, next_values: Tensor, continues: Tensor, lambda_: Tensor
 ) -> Tensor:
     """G = r + γ ((1 − λ) V(s′) + λ G′), from Sutton and Barto, chapter 12.
 
@@ -12,7 +13,8 @@ def lambda_returns(
     `discounts` is 0 where nothing follows the step. `continues` is 0 where the next row is not the
     same episode's next step, so that V(s′) stands in for all of G′.
     """
-    if lambda_ == 0:
+    require_alike(2, rewards=rewards, discounts=discounts, values=next_values, continues=continues)
+    if not tf.is_tensor(lambda_) and lambda_ == 0:
         return rewards + discounts * next_values
     traces = lambda_ * continues
     known = rewards + discounts * (1 - traces) * next_values

@@ -1,140 +1,213 @@
 """One iteration's gradient steps, over epochs and minibatches, inside a single tf.function."""
 
+from collections.abc import Callable
+from typing import Any
+
 import numpy as np
 
-from keras_pg.backend import Tensor, compiled, direct, tf
+from keras_pg.backend import Tensor, compiled, tf
 from keras_pg.collection.rollout import Rollout
 from keras_pg.learning.agent import Agent
-from keras_pg.learning.descent import Descent, sweep
+from keras_pg.learning.batch import Batch, preceded_by, rows_of, window_length, window_starts
+from keras_pg.learning.descent import sweep
 from keras_pg.learning.loops import for_each, in_blocks
-from keras_pg.learning.losses import Batch, Learner
-from keras_pg.learning.objectives import approximate_kl
-from keras_pg.learning.targets import flat
-from keras_pg.settings.config import Config
-from keras_pg.settings.schedule import Rates
+from keras_pg.learning.losses import Losses
+from keras_pg.learning.objectives import approximate_kl, masked_mean
+from keras_pg.learning.student import Student
+from keras_pg.learning.weighing import Weighing
+from keras_pg.policy import tensor_ops
+from keras_pg.policy.heads import Distribution, gaussian_of
+from keras_pg.policy.inference import Arrays
+from keras_pg.settings.schedule import Dials
 
 Metrics = dict[str, Tensor]
 
-MONITORED_ROWS = 512  # the KL, entropy and std are measured on a sample this large
+WATCHED_ROWS, PICTURE_ROWS = 512, 128  # the KL, entropy and std are measured on a sample this large
 WORTH_TWO_CORES = 16_000  # in rows times epochs; below it, the extra XLA calls cost more
 
 
 class Update:
-    def __init__(self, agent: Agent, config: Config) -> None:
-        self.agent, self.config, self.learner = agent, config, Learner(agent, config)
-        self.policy = Descent("policy", agent.policy.trainable_weights, config)
-        self.descents = [self.policy]
-        if agent.critics:
-            self.critic = Descent("critic", agent.critic_variables, config)
-            self.descents.append(self.critic)
-        owners = self.learner.weight_moments, *(descent.optimizer for descent in self.descents)
-        self.variables = {v.path: v for owner in owners for v in owner.variables}
-        self._moved_too_far = tf.Variable(False, trainable=False)
-        self._metric_names: list[str] = []
-        steps = agent.task.horizon if config.whole_episodes else config.rollout_steps
-        work = config.num_envs * steps * config.epochs
-        self._staged = bool(agent.critics) and config.threads != 1 and work >= WORTH_TWO_CORES
-        self._run = direct(tf.function(self.run, autograph=False, jit_compile=not self._staged))
+    """Takes gradients at `agent`'s weights, and moves the student's by them.
+
+    The two are one, unless an asynchronous thread has a copy of its own.
+    """
+
+    def __init__(self, student: Student, rows: int, agent: Agent | None = None) -> None:
+        self.student, self.agent = student, agent or student.agent
+        self.network, self.settings = self.agent.network, self.agent.settings
+        self.critic_states: Arrays = {}  # their memory, from one rollout to the next
+        with tf.device(self.agent.device):
+            self._dials = tf.Variable(tf.zeros(len(Dials._fields)), trainable=False)
+            self._moved_too_far = tf.Variable(False, trainable=False)
+        agents = list(dict.fromkeys([self.agent, student.agent]))
+        self.losses = Losses(self.agent, self.dials)
+        self.weighing = Weighing(agents, student.weight_moments, self.dials)
+
+        settings, blueprint = self.settings, self.agent.blueprint
+        self.epochs = 1 if settings.algorithm.asynchronous else settings.epochs
+        self.joint = bool(blueprint.critics) and blueprint.shares_encoder
+        work = rows * self.epochs * (8 if blueprint.memory_size else 1)
+        apart = bool(blueprint.critics) and not self.joint and settings.threads != 1
+        # XLA's convolutions are slower than oneDNN's, and it lacks some of a user's operations.
+        use_xla = blueprint.suits_xla and self.agent.supports_xla
+        self.staged = use_xla and apart and work >= WORTH_TWO_CORES
+        graph = tf.function(self.run, autograph=False, jit_compile=use_xla and not self.staged)
+        own = [self._dials, self._moved_too_far, *student.all_variables()]
+        self._traced = self.agent.traced(graph, ("update", self.staged, len(agents)), own)
 
     def __call__(
-        self, rollout: Rollout, rng: np.random.Generator, rates: Rates
+        self, rollout: Rollout, rng: np.random.Generator, dials: Dials
     ) -> dict[str, float]:
-        rows = rollout.rewards.shape[0] * rollout.rewards.shape[1]
+        blueprint, normaliser = self.agent.blueprint, self.student.normaliser
+        warms_up = normaliser.is_empty
+        statistics = normaliser.observe(rollout, rng)
+        if warms_up:  # the heads are still zero, so this leaves the policy as it acted
+            self.agent.assign(statistics)
+        if blueprint.memory_size and not self.critic_states:
+            blank = np.zeros((len(rollout.state), blueprint.memory_size), np.float32)
+            self.critic_states = dict.fromkeys(blueprint.critics, blank)
         # Shuffled in NumPy, which is many times faster at it than XLA.
-        order = np.stack([rng.permutation(rows) for _ in range(self.config.epochs)], dtype=np.int32)
-        noise = self.agent.task.actions.noise(rng, rows if "q" in self.agent.critics else 0)
-        values = self._run(rollout, order, noise, np.array(rates, np.float32)).numpy().tolist()
-        return dict(zip(self._metric_names, values, strict=True))
+        starts, used = window_starts(rollout.valid, bool(blueprint.memory_size))
+        orders = np.stack([rng.permutation(len(starts)) for _ in range(self.epochs)])
+        length = window_length(len(rollout.valid)) if blueprint.memory_size else 1
+        most = max((PICTURE_ROWS if blueprint.shares_encoder else WATCHED_ROWS) // length, 1)
+        watched = np.resize(orders[0][used[orders[0]]], min(most, len(starts)))
+        draws = len(rollout.stops.times) if "q" in blueprint.critics else 0
+        noise = blueprint.actions.noise(np, rng, draws)
+        arguments = rollout, starts[orders], starts[watched], noise, np.array(dials, np.float32)
+        metrics, states = self._call(*arguments, self.critic_states, statistics)
+        self.critic_states = {role: state.numpy() for role, state in states.items()}
+        return {name: float(value.numpy()) for name, value in metrics.items()}
 
-    def run(self, rollout: Rollout, order: Tensor, noise: Tensor, rates: Tensor) -> Tensor:
+    def run(
+        self,
+        rollout: Rollout,
+        orders: Tensor,
+        watched: Tensor,
+        noise: Tensor,
+        dials: Tensor,
+        critic_states: dict[str, Tensor],
+        statistics: dict[str, Tensor],
+    ) -> tuple[Metrics, dict[str, Tensor]]:
         """As XLA calls of their own, stages that write no shared variable run side by side."""
-        config = self.config
-        stage = compiled if self._staged else lambda function: function
-        watched = order[0, :MONITORED_ROWS]
-        old_log_pi, metrics = stage(self.begin)(rollout, watched, rates)
+        settings = self.settings
+        stage = (
+            compiled if self.staged and not tf.executing_eagerly() else lambda function: function
+        )
+        batch, seen, before, carried = stage(self.begin)(rollout, watched, dials, critic_states)
+        # Each round computes its weights and targets afresh, then runs its share of the epochs.
+        rounds = self.epochs if settings.refresh_advantages else 1
 
         def learn(orders: Tensor) -> Tensor:
-            batch, fit = stage(self.prepare)(rollout, noise)
-            policy_loss = stage(self.fit_policy)(batch._replace(old_log_pi=old_log_pi), orders)
-            value_loss = stage(self.fit_critics)(batch, orders) if self.agent.critics else 0.0
+            read = seen if rounds == 1 else self.encoded(batch)
+            weights, targets, cells, fit = stage(self.weighing.__call__)(rollout, read, noise)
+            weighed = batch._replace(weights=weights, targets=targets, cells=batch.cells | cells)
+            if self.joint:
+                return tf.concat([self.fit(self.losses.joint, weighed, orders), [fit]], axis=0)
+            policy_loss = stage(self.fit_policy)(weighed, orders)
+            value_loss = stage(self.fit_critics)(weighed, orders) if targets else 0.0
             return tf.stack([policy_loss, value_loss, fit])
 
-        # Each round computes its weights and targets afresh, then runs its share of the epochs.
-        rounds = config.epochs if config.refresh_advantages else 1
-        results = for_each(learn, tf.reshape(order, (rounds, config.epochs // rounds, -1)))
-        metrics |= stage(self.finish)(rollout, watched, old_log_pi, results)
-        self._metric_names = list(metrics)
-        return tf.stack(list(metrics.values()))
+        results = for_each(learn, tf.reshape(orders, (rounds, self.epochs // rounds, -1)))
+        return stage(self.finish)(batch, watched, before, results, statistics), carried
 
-    def begin(self, rollout: Rollout, watched: Tensor, rates: Tensor) -> tuple[Tensor, Metrics]:
-        """log π of each step, and the policy's spread, before any gradient step."""
-        self.set_rates(rates)
+    def begin(
+        self, rollout: Rollout, watched: Tensor, dials: Tensor, critic_states: dict[str, Tensor]
+    ) -> tuple[Batch, Batch, Distribution, dict[str, Tensor]]:
+        """All that must be computed before the first gradient step."""
+        self._dials.assign(dials)
         self._moved_too_far.assign(False)
-        features, samples, valid = self.columns(rollout)
-        spread = self.learner.spread(tf.gather(features, watched), tf.gather(valid, watched))
-        if self.learner.algorithm.objective == "clipped":
-            return in_blocks(self.learner.log_pi, features, samples), spread
-        # Only the KL needs it, and only on the watched rows.
-        log_pi = self.learner.log_pi(tf.gather(features, watched), tf.gather(samples, watched))
-        return tf.scatter_nd(watched[:, None], log_pi, tf.shape(valid)), spread
-
-    def prepare(self, rollout: Rollout, noise: Tensor) -> tuple[Batch, Tensor]:
-        batch, fit = self.learner.prepare(rollout, noise)
-        self.learner.rescale_critics(batch)
-        return batch, fit
+        self.student.set_rates(Dials(*tf.unstack(dials)))
+        batch = rows_of(self.network, rollout, critic_states)
+        seen, cells, carried = self.encoded(batch), dict(batch.cells), {}
+        for role in self.agent.parts if cells else ():
+            _, states = self.network.remembered(role, seen.features, seen.memory(role))
+            if role == "policy":
+                cells[role] = preceded_by(cells[role], states)
+            else:
+                carried[role] = states[-rollout.valid.shape[1] :]
+        old_log_pi = batch.old_log_pi
+        if self.settings.algorithm.corrects_for_reuse:
+            old_log_pi = self.log_pi(seen) if cells else in_blocks(self.log_pi, seen)
+        batch, seen = (rows._replace(old_log_pi=old_log_pi, cells=cells) for rows in (batch, seen))
+        return batch, seen, self.losses.distribution(_of_policy(seen).windows(watched)), carried
 
     def fit_policy(self, batch: Batch, orders: Tensor) -> Tensor:
-        return sweep(self.policy_step, batch, orders, self.config.minibatches)
+        return self.fit(self.losses.policy, _of_policy(batch), orders)
 
     def fit_critics(self, batch: Batch, orders: Tensor) -> Tensor:
-        return sweep(self.critic_step, batch, orders, self.config.critic_minibatches or 1)
+        return self.fit(self.losses.critics, batch, orders)
 
-    def finish(
-        self, rollout: Rollout, watched: Tensor, old_log_pi: Tensor, results: Tensor
-    ) -> Metrics:
-        features, samples, valid = (tf.gather(part, watched) for part in self.columns(rollout))
-        log_ratios = self.learner.log_pi(features, samples) - tf.gather(old_log_pi, watched)
-        metrics = {
-            "loss/policy": tf.reduce_mean(results[:, 0]),
-            "policy/kl": approximate_kl(log_ratios, valid),
-        }
-        if self.agent.critics:
-            metrics["loss/value"] = tf.reduce_mean(results[:, 1])
-            metrics["critic/explained_variance"] = results[0, 2]
-        # Last, so that collection and update saw one scale.
-        self.agent.policy.observe(flat(rollout.observations), flat(rollout.valid))
-        return metrics | {"finite": self.weights_are_finite()}
+    def fit(self, loss_of: Callable[[Batch], Tensor], batch: Batch, orders: Tensor) -> Tensor:
+        settings, student = self.settings, self.student
+        moves_policy, moves_critics = loss_of != self.losses.critics, loss_of != self.losses.policy
+        descents = [student.policy] * moves_policy + student.critics * moves_critics
+        roles = ["policy"] * moves_policy + list(self.agent.scales) * moves_critics
 
-    def columns(self, rollout: Rollout) -> tuple[Tensor, Tensor, Tensor]:
-        features = self.agent.policy.features(flat(rollout.observations))
-        return features, flat(rollout.samples), flat(rollout.valid)
-
-    def policy_step(self, batch: Batch) -> Tensor:
-        def step() -> Tensor:
-            variables = self.policy.variables
-            loss, gradients = self.learner.gradients(self.learner.policy_loss, variables, batch)
-            self.policy.apply(gradients)
+        def step(minibatch: Batch) -> Tensor:
+            loss, gradients = self.losses.gradients(
+                loss_of, self.agent.trainable(*roles), minibatch
+            )
+            for descent in descents:
+                descent.apply([gradients.pop(0) for _ in descent.variables])
             return loss
 
-        if not (self.config.target_kl and self.learner.algorithm.objective == "clipped"):
-            return step()
-        too_far = self._moved_too_far | (self.learner.kl(batch) > self.config.target_kl)
-        self._moved_too_far.assign(too_far)
-        return tf.cond(too_far, lambda: 0.0, step)
+        def careful_step(minibatch: Batch) -> Tensor:
+            kl = approximate_kl(self.log_pi(minibatch) - minibatch.old_log_pi, minibatch.valid)
+            too_far = self._moved_too_far.assign(self._moved_too_far | (kl > settings.target_kl))
+            return tf.cond(too_far, lambda: tf.zeros([2] * self.joint), lambda: step(minibatch))
 
-    def critic_step(self, batch: Batch) -> Tensor:
-        variables = self.critic.variables
-        loss, gradients = self.learner.gradients(self.learner.critic_loss, variables, batch)
-        self.critic.apply(gradients)
-        return loss
+        careful = moves_policy and settings.target_kl and settings.algorithm.corrects_for_reuse
+        minibatches = settings.minibatches if moves_policy else settings.critic_minibatches
+        minibatches = 1 if settings.algorithm.asynchronous else minibatches
+        return sweep(careful_step if careful else step, batch, orders, minibatches)
 
-    def set_rates(self, rates: Tensor) -> None:
-        *learning_rates, entropy_bonus = tf.unstack(rates)
-        for descent, rate in zip(self.descents, learning_rates, strict=False):
-            descent.optimizer.learning_rate.assign(rate)
-        self.learner.entropy_bonus.assign(entropy_bonus)
+    def finish(
+        self,
+        batch: Batch,
+        watched: Tensor,
+        before: Distribution,
+        results: Tensor,
+        statistics: dict[str, Tensor],
+    ) -> Metrics:
+        sample = _of_policy(batch).windows(watched)
+        per_step = {"policy/entropy": before.entropy(tensor_ops)}
+        if gaussian := gaussian_of(before):
+            per_step["policy/std"] = tf.reduce_mean(tf.exp(gaussian.log_std) + 0 * gaussian.mean, 1)
+        if self.agent is self.student.agent:
+            per_step["policy/kl"] = before.kl(tensor_ops, self.losses.distribution(sample))  # type: ignore[arg-type]
+        metrics = {name: masked_mean(values, sample.valid) for name, values in per_step.items()}
+        metrics["loss/policy"] = tf.reduce_mean(results[:, 0])
+        if self.agent.scales:
+            metrics["loss/value"] = tf.reduce_mean(results[:, 1])
+            metrics["critic/explained_variance"] = results[0, 2]
+        self.student.agent.assign(statistics)  # last, so that collection and update saw one scale
+        return metrics | {"finite": self.student.weights_are_finite()}
 
-    def weights_are_finite(self) -> Tensor:
-        weights = [v for v in self.agent.variables.values() if v.dtype == "float32"]
-        everything = tf.concat([tf.reshape(weight, [-1]) for weight in weights], axis=0)
-        return tf.cast(tf.reduce_all(tf.math.is_finite(everything)), tf.float32)
+    def dials(self) -> Dials:
+        return Dials(*tf.unstack(self._dials))
+
+    def log_pi(self, batch: Batch) -> Tensor:
+        return self.losses.distribution(batch).log_probability(tensor_ops, batch.samples)
+
+    def encoded(self, batch: Batch) -> Batch:
+        """With the shared encoder's work done, and so with no pictures."""
+        if not self.agent.blueprint.shares_encoder:
+            return batch
+        network, features = self.network, batch.features
+        numbers = in_blocks(
+            lambda own: network.encode(own)["numbers"], features, block=PICTURE_ROWS
+        )
+        rest = {name: features[name] for name in ("mask", "previous") if name in features}
+        return batch._replace(features=rest | {"numbers": numbers})
+
+    def _call(self, *arguments: Any) -> Any:
+        if self.settings.eager or tf.config.functions_run_eagerly():
+            with tf.device(self.agent.device):
+                return self.run(*tf.nest.map_structure(tf.constant, arguments))
+        return self._traced(*arguments)
+
+
+def _of_policy(batch: Batch) -> Batch:
+    cells = {name: batch.cells[name] for name in ("first", "policy") if batch.cells}
+    return batch._replace(targets={}, cells=cells)

@@ -1,18 +1,15 @@
 """From the policy's raw samples to legal actions."""
 
-from functools import cached_property
-from types import ModuleType
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from keras_pg.policy.distributions import Array, clip
-from keras_pg.policy.noise import white_noise
+from keras_pg.policy.heads import CategoricalHead, GaussianHead
+from keras_pg.policy.numpy_ops import Array, Ops
 from keras_pg.policy.spaces import Leaf, Tree, columns, map_leaves
 
 # People write "no bound" as 1e10 or as the dtype's maximum as often as they write infinity.
 OPEN_BOUND = 1e9
-IMPOSSIBLE_LOGIT = -1e9
 
 
 class Range(NamedTuple):
@@ -50,26 +47,29 @@ class ActionEncoding:
         self._places = columns(tree)
         self._ranges = {leaf: range_of(leaf) for leaf in self._places if not leaf.discrete}
         self.gaussians = sum(leaf.size for leaf in self._ranges)
-        options = np.array([n for leaf in self._places if leaf.discrete for n in leaf.options], int)
-        self.categoricals = len(options)
-        self.most_options = int(options.max(initial=0))
-        self.gumbels = self.categoricals * self.most_options
+        self.options = np.array([n for x in self._places if x.discrete for n in x.options], int)
+        self.categoricals = len(self.options)
+        self.heads: list[GaussianHead | CategoricalHead] = []
+        if self.gaussians:
+            self.heads.append(GaussianHead(self.gaussians))
+        if self.categoricals:
+            self.heads.append(CategoricalHead(self.options))
         self.width = self.gaussians + self.categoricals
-        self._options = options
+        self.noise_width = sum(head.noise_width for head in self.heads)
 
-    @cached_property  # not built until a space that is too large has been refused
-    def _logit_mask(self) -> np.ndarray:
-        exists = np.arange(self.most_options) < self._options[:, None]
-        return np.where(exists, 0, IMPOSSIBLE_LOGIT).astype(np.float32)
+    def noise(self, xp: Ops, random: Any, *shape: Any) -> Array:
+        """Independent draws, [*shape, noise_width]."""
+        return xp.concatenate([head.noise(xp, random, shape) for head in self.heads], -1)
 
-    def noise(self, rng: np.random.Generator, *shape: int) -> np.ndarray:
-        return white_noise(rng, shape, self.gaussians, self.gumbels)
+    def as_input(self, xp: Ops, samples: Array) -> Array:
+        """Samples as a network reads them, [B, noise_width], with the choices one-hot."""
+        parts, start = [], 0
+        for head in self.heads:
+            parts.append(head.as_input(xp, samples[:, start : start + head.width]))
+            start += head.width
+        return xp.concatenate(parts, -1)
 
-    def logits(self, outputs: Array, xp: ModuleType) -> Array:
-        """A head's outputs as one row per categorical, with the shorter rows padded."""
-        return xp.reshape(outputs, (-1, *self._logit_mask.shape)) + self._logit_mask
-
-    def decode(self, samples: Array, xp: ModuleType) -> Tree:
+    def decode(self, xp: Ops, samples: Array) -> Tree:
         """A batch of legal actions, in the space's own structure, shapes and dtypes."""
         if isinstance(self.tree, Leaf):
             return self._decode_leaf(self.tree, samples, xp)
@@ -85,12 +85,12 @@ class ActionEncoding:
             return [actions[i, ...] for i in range(count)]
         return [_pick(self.tree, actions, i) for i in range(count)]
 
-    def _decode_leaf(self, leaf: Leaf, samples: Array, xp: ModuleType) -> Array:
+    def _decode_leaf(self, leaf: Leaf, samples: Array, xp: Ops) -> Array:
         if leaf.discrete:
             values = xp.asarray(samples, "int64") + leaf.low.astype(np.int64)
         else:
             centre, radius, low, high, rounded = self._ranges[leaf]
-            values = clip(xp.asarray(samples, centre.dtype) * radius + centre, low, high, xp)
+            values = xp.clip(xp.asarray(samples, centre.dtype) * radius + centre, low, high)
             values = xp.rint(values) if rounded else values
         values = xp.asarray(values, leaf.dtype)
         return values if len(leaf.shape) == 1 else xp.reshape(values, (-1, *leaf.shape))

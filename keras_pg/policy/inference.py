@@ -1,126 +1,126 @@
-"""A policy as plain arrays. Actors, evaluation, `keras_pg.load` and the export all run this."""
+"""A policy as plain arrays: what `keras_pg.load` gives, and what actors and evaluation hold."""
 
-import json
 from collections.abc import Mapping
-from functools import cached_property
-from types import ModuleType
 from typing import Any
 
 import numpy as np
 
-from keras_pg.policy import spaces
-from keras_pg.policy.actions import ActionEncoding
-from keras_pg.policy.distributions import (
-    MAX_LOG_STD,
-    MIN_LOG_STD,
-    Array,
-    Distribution,
-    activate,
-    clip,
-    damped,
-    sample,
-)
-from keras_pg.policy.observations import ObservationEncoding
+from keras_pg.policy import numpy_ops
+from keras_pg.policy.blueprint import Blueprint
+from keras_pg.policy.network import Network
 
 Arrays = dict[str, np.ndarray]
+Seed = int | np.random.Generator | None
+
+
+def call_to_use(blueprint: Blueprint, drawn: bool = False) -> str:
+    arguments = ["observation", *["state"] * bool(blueprint.memory_size), *["seed"] * drawn]
+    arguments += ["mask"] * blueprint.observations.takes_mask
+    if blueprint.memory_size:
+        return (
+            f"action, state = policy.{'sample_step' if drawn else 'step'}({', '.join(arguments)})"
+        )
+    return f"action = policy.{'sample' if drawn else 'act'}({', '.join(arguments)})"
+
+
+def needs_state(blueprint: Blueprint, drawn: bool = False) -> str:
+    return (
+        "This policy has memory. Begin each episode with state = policy.initial_state(), and "
+        f"call: {call_to_use(blueprint, drawn)}"
+    )
+
+
+def needs_mask(blueprint: Blueprint, drawn: bool = False) -> str:
+    mask = blueprint.observations.mask
+    return f"This policy needs the mask from {mask and mask.origin}. Call: {call_to_use(blueprint, drawn)}"
 
 
 class Policy:
-    """Call it with an observation, or a batch of them, for the most likely legal action."""
+    """Each call takes one observation or a batch, and gives legal actions in the same form."""
 
-    def __init__(
-        self,
-        weights: Mapping[str, np.ndarray],
-        observations: ObservationEncoding,
-        actions: ActionEncoding,
-        activation: str,
-    ) -> None:
-        self.weights = dict(weights)
-        self.observations, self.actions, self.activation = observations, actions, activation
-        # A bias is kept as a row, which NumPy adds to one observation without broadcasting.
-        self._layers = {
-            name.removesuffix("/kernel"): (kernel, weights[name.replace("/kernel", "/bias")][None])
-            for name, kernel in weights.items()
-            if name.endswith("/kernel")
-        }
+    def __init__(self, blueprint: Blueprint, weights: Mapping[str, np.ndarray]) -> None:
+        self.blueprint, self.weights = blueprint, dict(weights)
+        self.observations, self.actions = blueprint.observations, blueprint.actions
+        self.network = Network(blueprint, numpy_ops, self.weights)
 
-    def act(self, observation: Any) -> Any:
-        rows, batched = self.observations.read(observation)
-        return self._legal(sample(self.distribution(rows, np), None, np), batched)
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Policy, (self.blueprint, self.weights)
+
+    def act(self, observation: Any, mask: Any = None) -> Any:
+        """The most likely action."""
+        return self._step(observation, None, mask, False, None)[0]
 
     __call__ = act
 
-    def sample(self, observation: Any, seed: int | np.random.Generator | None = None) -> Any:
+    def sample(self, observation: Any, seed: Seed = None, mask: Any = None) -> Any:
         """An action drawn from the stochastic policy."""
-        rows, batched = self.observations.read(observation)
-        noise = self.actions.noise(np.random.default_rng(seed), len(rows))
-        return self._legal(sample(self.distribution(rows, np), noise, np), batched)
+        return self._step(observation, None, mask, True, seed)[0]
 
-    def value(self, observation: Any) -> Any:
+    def initial_state(self) -> np.ndarray:
+        return np.zeros(self.blueprint.state_size, np.float32)
+
+    def step(self, observation: Any, state: Any = None, mask: Any = None) -> tuple[Any, Any]:
+        """The most likely action, and the state to bring to the episode's next step."""
+        return self._step(observation, state, mask, False, None)
+
+    def sample_step(
+        self, observation: Any, state: Any = None, seed: Seed = None, mask: Any = None
+    ) -> tuple[Any, Any]:
+        return self._step(observation, state, mask, True, seed)
+
+    def value(self, observation: Any, mask: Any = None) -> Any:
         """V(s), in the environment's own reward units."""
+        if self.blueprint.memory_size:
+            raise ValueError("With memory, V depends on the whole episode, and is not exported.")
         if not self.has_value:
             raise ValueError("This policy's algorithm learns no V(s). Train with one that does.")
-        rows, batched = self.observations.read(observation)
-        values = self.values(rows, np)
+        if mask is None and self.observations.takes_mask:
+            raise ValueError("This policy needs its mask. Call: policy.value(observation, mask)")
+        inputs, batched = self.observations.read(observation, mask)
+        network = self.network
+        values = network.value("v", network.remembered("v", network.features(inputs))[0])
         return values if batched else values[0]
 
     @property
     def has_value(self) -> bool:
-        return "v_output" in self._layers
+        return "v" in self.blueprint.critics
 
-    def distribution(self, rows: Array, xp: ModuleType) -> Distribution:
-        """The twin of `networks.policy.PolicyNetwork.call`."""
-        hidden = self._trunk("policy", rows, xp)
-        mean = log_std = logits = None
-        if self.actions.gaussians:
-            mean = self._dense("policy_mean", hidden, xp)
-            if "policy_std" in self._layers:
-                learned = self._dense("policy_std", damped(hidden), xp)
-                log_std = self._bounded_log_std(learned, xp)
-            else:
-                log_std = self._constant_log_std
-        if self.actions.categoricals:
-            logits = self.actions.logits(self._dense("policy_logits", hidden, xp), xp)
-        return Distribution(mean, log_std, logits)
-
-    def values(self, rows: Array, xp: ModuleType) -> Array:
-        standardised = self._dense("v_output", self._trunk("v", rows, xp), xp)[:, 0]
-        return standardised * self.weights["v/scale"] + self.weights["v/shift"]
+    def parameters(self) -> Arrays:
+        return {name: array for name, array in self.weights.items() if array.dtype.kind == "f"}
 
     def to_arrays(self) -> Arrays:
-        header = {
-            "observations": spaces.to_json(self.observations.tree),
-            "actions": spaces.to_json(self.actions.tree),
-            "activation": self.activation,
-        }
-        return self.weights | {"header": np.array(json.dumps(header).encode())}
+        return self.weights | {"header": np.array(self.blueprint.to_json().encode())}
 
     @classmethod
     def from_arrays(cls, arrays: Arrays) -> "Policy":
         weights = dict(arrays)
-        header = json.loads(weights.pop("header").item())
-        observations = ObservationEncoding(spaces.from_json(header["observations"]))
-        actions = ActionEncoding(spaces.from_json(header["actions"]))
-        return cls(weights, observations, actions, header["activation"])
+        return cls(Blueprint.from_json(weights.pop("header").item()), weights)
 
-    @cached_property
-    def _constant_log_std(self) -> np.ndarray:
-        return self._bounded_log_std(self.weights.get("policy/log_std", 0.0), np)
-
-    def _bounded_log_std(self, learned: Array, xp: ModuleType) -> Array:
-        return clip(learned + self.weights["policy/log_std_offset"], MIN_LOG_STD, MAX_LOG_STD, xp)
-
-    def _trunk(self, network: str, rows: Array, xp: ModuleType) -> Array:
-        shift, scale = self.weights.get("normaliser/shift"), self.weights.get("normaliser/scale")
-        hidden, depth = self.observations.features(rows, shift, scale, xp), 0
-        while (name := f"{network}_hidden_{depth}") in self._layers:
-            hidden, depth = activate(self._dense(name, hidden, xp), self.activation, xp), depth + 1
-        return hidden
-
-    def _dense(self, name: str, inputs: Array, xp: ModuleType) -> Array:
-        kernel, bias = self._layers[name]
-        return xp.dot(inputs, kernel) + bias
-
-    def _legal(self, samples: np.ndarray, batched: bool) -> Any:
-        actions = self.actions.decode(samples, np)
-        return actions if batched else self.actions.split(actions, 1)[0]
+    def _step(
+        self, observation: Any, state: Any, mask: Any, drawn: bool, seed: Seed
+    ) -> tuple[Any, Any]:
+        blueprint, size = self.blueprint, self.blueprint.state_size
+        if state is None and size:
+            raise ValueError(needs_state(blueprint, drawn))
+        if mask is None and self.observations.takes_mask:
+            raise ValueError(needs_mask(blueprint, drawn))
+        if mask is not None and not self.observations.mask:
+            raise ValueError(
+                f"This policy was trained with no mask. Call: {call_to_use(blueprint)}"
+            )
+        inputs, batched = self.observations.read(observation, mask)
+        count = len(inputs["numbers"])
+        if size:
+            state, shape = np.asarray(state, np.float32), (count, size) if batched else (size,)
+            if state.shape != shape or not np.isfinite(state).all():
+                raise ValueError(
+                    f"state must be finite and have shape {shape}, but has {state.shape}. "
+                    "Begin with policy.initial_state(), stacked for a batch."
+                )
+            state = state.reshape(count, size)
+        noise = self.actions.noise(numpy_ops, np.random.default_rng(seed), count) if drawn else None
+        samples, state = self.network.act(inputs, state, noise)
+        actions = self.actions.decode(numpy_ops, samples)
+        if batched:
+            return actions, state
+        return self.actions.split(actions, 1)[0], state[0] if size else state

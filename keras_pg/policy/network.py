@@ -1,71 +1,155 @@
-"""π(a|s): one trunk, with separate heads for the mean, the std and the logits."""
+"""The forward pass of the policy and the critics, for training, the actors and the export alike.
 
-import math
+observation → features → encoder → hidden layer → memory → hidden layers → heads
+"""
 
-import numpy as np
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import Any, NamedTuple
 
-from keras_pg.backend import Tensor, keras, tf
-from keras_pg.learning.keras_layers import Dense, Trunk
-from keras_pg.learning.normaliser import Normaliser
-from keras_pg.policy import tensor_ops
-from keras_pg.policy.actions import ActionEncoding
-from keras_pg.policy.distributions import MAX_LOG_STD, MIN_LOG_STD, Distribution, damped
-from keras_pg.policy.observations import ObservationEncoding
-from keras_pg.settings.config import Config
+from keras_pg.policy import numpy_ops
+from keras_pg.policy.blueprint import Blueprint
+from keras_pg.policy.heads import Distribution, GaussianHead, Mixed
+from keras_pg.policy.layers import LayerPlan, activate, convolution, dense, gru
+from keras_pg.policy.numpy_ops import Array, Ops
+from keras_pg.policy.observations import Inputs
+
+# Like `Inputs`, with "numbers" as a layer reads them, and with memory the "previous" action.
+Features = dict[str, Array]
 
 
-class PolicyNetwork(keras.layers.Layer):
-    """The heads start at zero, so the first rollout is on-policy under any normalisation."""
+class Memory(NamedTuple):
+    """Where B cells stand. With `first` [L, B], the rows are L steps of them, time-major."""
+
+    state: Array  # [B, memory size]
+    first: Array = None  # 1 where an episode begins, and the cell with it
+
+
+class Network:
+    """`layers` are Keras layers in training. If left out, they are made from `weights`."""
 
     def __init__(
         self,
-        observations: ObservationEncoding,
-        actions: ActionEncoding,
-        config: Config,
-        rng: np.random.Generator,
+        blueprint: Blueprint,
+        xp: Ops,
+        weights: Mapping[str, Array],
+        layers: Mapping[str, Callable[..., Array]] | None = None,
     ) -> None:
-        super().__init__(name="policy", dtype="float32")
-        self.observations, self.actions, self.std_mode = observations, actions, config.std
-        normalised = config.normalise_observations and observations.reals
-        self.normaliser = Normaliser(observations.reals) if normalised else None
-        self.trunk = Trunk("policy", observations.feature_count, config.hidden_sizes, config, rng)
-        if size := actions.gaussians:
-            self.mean_head = Dense("policy_mean", self.trunk.width, size)
-            if config.std == "network":
-                self.std_head = Dense("policy_std", self.trunk.width, size)
-            elif config.std == "parameter":
-                self.log_std = self.add_weight((size,), "zeros", name="log_std")
-            start = keras.initializers.Constant(math.log(config.initial_std))
-            self.log_std_offset = self.add_weight(
-                (size,), start, name="log_std_offset", trainable=False
-            )
-        if actions.categoricals:
-            self.logits_head = Dense("policy_logits", self.trunk.width, actions.gumbels)
-        self.built = True
+        self.blueprint, self.xp, self.weights = blueprint, xp, weights
+        self.layers = self._bound_layers() if layers is None else layers
+        self._shift, self._scale = weights.get("normaliser/shift"), weights.get("normaliser/scale")
+        self._log_std: Array = None
 
-    def features(self, rows: Tensor) -> Tensor:
-        """The input of this network and of the critics."""
-        if self.normaliser is None:
-            return self.observations.features(rows, None, None, tensor_ops)
-        shift, scale = self.normaliser.shift, self.normaliser.scale
-        return self.observations.features(rows, shift, scale, tensor_ops)
+    def act(self, inputs: Inputs, state: Array, noise: Array) -> tuple[Array, Array]:
+        """One step's samples (the mode, without noise), and the state to bring to the next."""
+        xp, size = self.xp, self.blueprint.memory_size
+        if not size:
+            return self.distribution(self.features(inputs))[0].sample(xp, noise), state
+        features = self.features(inputs, state[:, size:])
+        distribution, cell = self.distribution(features, Memory(state[:, :size]))
+        samples = distribution.sample(xp, noise)
+        return samples, xp.concatenate([cell, self.as_previous(samples)], -1)
 
-    def call(self, features: Tensor) -> Distribution:
-        hidden = self.trunk(features)
-        mean = log_std = logits = None
-        if self.actions.gaussians:
-            mean = self.mean_head(hidden)
-            log_std = self.log_std_offset
-            if self.std_mode == "network":
-                log_std = self.std_head(damped(hidden)) + log_std
-            elif self.std_mode == "parameter":
-                log_std = self.log_std + log_std
-            log_std = tf.clip_by_value(log_std, MIN_LOG_STD, MAX_LOG_STD)
-        if self.actions.categoricals:
-            logits = self.actions.logits(self.logits_head(hidden), tensor_ops)
-        return Distribution(mean, log_std, logits)
+    def as_previous(self, samples: Array) -> Array:
+        return self.xp.clip(self.blueprint.actions.as_input(self.xp, samples), -1.0, 1.0)
 
-    def observe(self, rows: Tensor, valid: Tensor) -> None:
-        """Adds observations to the normaliser's statistics."""
-        if self.normaliser is not None:
-            self.normaliser.update(rows[:, : self.observations.reals], valid)
+    def features(self, inputs: Inputs, previous: Array = None) -> Features:
+        numbers = self.blueprint.observations.features(self.xp, inputs, self._shift, self._scale)
+        features = {**inputs, "numbers": numbers}
+        return features if previous is None else features | {"previous": previous}
+
+    def encode(self, features: Features) -> Features:
+        """The work that the policy and the critics share. Doing it again changes nothing."""
+        pictures = self.blueprint.observations.pictures.values()
+        if not any(picture.name in features for picture in pictures):
+            return features
+        xp, rest, shown = self.xp, dict(features), {}
+        for picture in pictures:
+            pixels = xp.asarray(picture.channels_last(xp, rest.pop(picture.name)), "float32")
+            shift, scale = (self.weights[f"{picture.name}/{name}"] for name in ("shift", "scale"))
+            shown[picture.name] = (pixels - shift) * scale
+        if self.blueprint.user_features:
+            return rest | {"numbers": self.layers["shared_network"](rest["numbers"], shown)}
+        parts = [rest["numbers"]] if self.blueprint.observations.feature_count else []
+        for name, (*convolutions, last) in self.blueprint.encoders.items():
+            maps = self._stack(convolutions, shown[name], "relu")
+            parts.append(self._stack([last], xp.reshape(maps, (-1, last.kernel[0])), "relu"))
+        return rest | {"numbers": xp.concatenate(parts, -1)}
+
+    def distribution(
+        self, features: Features, memory: Memory | None = None
+    ) -> tuple[Distribution, Array]:
+        """π(·|s), and the cell's state after each row."""
+        hidden, states = self.trunk("policy", features, memory)
+        mask, heads = features.get("mask"), self.blueprint.actions.heads
+        parts: Any = [head(self.xp, self, hidden, mask) for head in heads]
+        return parts[0] if len(parts) == 1 else Mixed(*parts), states
+
+    def standardised_value(self, role: str, hidden: Array, samples: Array = None) -> Array:
+        """A critic's answer from what it has `remembered`. Q also sees the action."""
+        if role == "q":
+            action = self.blueprint.actions.as_input(self.xp, samples)
+            hidden = self.xp.concatenate([hidden, action], -1)
+        hidden = self._stack(self.blueprint.trunks[role].after, hidden, self.blueprint.activation)
+        return self.layers[f"{role}_output"](hidden)[:, 0]
+
+    def value(self, role: str, hidden: Array, samples: Array = None) -> Array:
+        """The same, in the environment's own reward units."""
+        scale, shift = self.weights[f"{role}/scale"], self.weights[f"{role}/shift"]
+        return self.standardised_value(role, hidden, samples) * scale + shift
+
+    def trunk(self, role: str, features: Features, memory: Memory | None) -> tuple[Array, Array]:
+        hidden, states = self.remembered(role, features, memory)
+        after = self.blueprint.trunks[role].after
+        return self._stack(after, hidden, self.blueprint.activation), states
+
+    def remembered(
+        self, role: str, features: Features, memory: Memory | None = None
+    ) -> tuple[Array, Array]:
+        """What a role knows of each row, the past included, and its cell's state after each."""
+        blueprint, xp = self.blueprint, self.xp
+        if blueprint.observations.pictures:
+            hidden = self.encode(features)["numbers"]
+        elif blueprint.user_features:
+            hidden = self.layers[f"{role}_network"](features["numbers"], {})
+        else:
+            hidden = features["numbers"]
+        if memory is None:
+            return hidden, None
+        before, (gates, recurrent), *_ = blueprint.trunks[role]
+        hidden = xp.concatenate([hidden, features["previous"]], -1)
+        hidden = self._stack(before, hidden, blueprint.activation)
+        cell = partial(gru, xp, self.layers[recurrent.name])
+        states = self._unroll(cell, self.layers[gates.name](hidden), memory)
+        return xp.concatenate([hidden, states], -1), states
+
+    def constant_log_std(self) -> Array:
+        if self._log_std is None or self.xp is not numpy_ops:  # only arrays stay as they are
+            learned = self.weights.get("policy/log_std", 0.0)
+            self._log_std = GaussianHead.log_std(self.xp, self.weights, learned)
+        return self._log_std
+
+    def _unroll(self, cell: Callable[[Array, Array], Array], gates: Array, memory: Memory) -> Array:
+        if memory.first is None:
+            return cell(gates, memory.state)
+        xp, kept = self.xp, 1 - memory.first[:, :, None]
+        steps = xp.reshape(gates, (*memory.first.shape, gates.shape[-1])), kept
+        states = xp.scan(lambda state, step: cell(step[0], step[1] * state), steps, memory.state)
+        return xp.reshape(states, (-1, memory.state.shape[-1]))
+
+    def _stack(self, plans: list[LayerPlan], hidden: Array, activation: str) -> Array:
+        for plan in plans:
+            hidden = activate(self.xp, activation, self.layers[plan.name](hidden))
+        return hidden
+
+    def _bound_layers(self) -> dict[str, Callable[..., Array]]:
+        layers: dict[str, Callable[..., Array]] = {}
+        for name, _, _, stride in self.blueprint.layers():
+            # A bias is kept as a row, which NumPy adds to one observation without broadcasting.
+            own = self.xp, self.weights[f"{name}/kernel"], self.weights[f"{name}/bias"][None]
+            layers[name] = partial(convolution, *own, stride) if stride else partial(dense, *own)
+        if self.blueprint.user_features:
+            from keras_pg.policy.user_graph import bound_graphs  # only this needs TensorFlow
+
+            layers |= bound_graphs(self.blueprint, self.xp, self.weights)
+        return layers

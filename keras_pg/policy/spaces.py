@@ -13,6 +13,10 @@ Tree = Any  # a leaf, or a dict or tuple of trees
 Path = tuple[str | int, ...]
 
 
+class BadObservation(ValueError):
+    """An observation, or a mask, that does not fit its space."""
+
+
 @dataclass(frozen=True, eq=False)
 class Leaf:
     """Real numbers between bounds (a Box), or choices from `low` to `high` inclusive."""
@@ -26,6 +30,11 @@ class Leaf:
     @property
     def size(self) -> int:
         return math.prod(self.shape)
+
+    @property
+    def span(self) -> float:
+        """Of its first entry."""
+        return float(self.high[0]) - float(self.low[0]) or 1.0
 
     @property
     def options(self) -> np.ndarray:
@@ -93,12 +102,17 @@ def columns(tree: Tree) -> dict[Leaf, slice]:
     return places
 
 
+def name_of(path: Path) -> str:
+    return "observation" + "".join(f"[{key!r}]" for key in path)
+
+
 def to_json(tree: Tree) -> Any:
     if isinstance(tree, dict):
         return {"dict": {key: to_json(part) for key, part in tree.items()}}
     if isinstance(tree, tuple):
         return {"tuple": [to_json(part) for part in tree]}
-    bounds = {"low": tree.low.tolist(), "high": tree.high.tolist()}
+    ends = {"low": tree.low, "high": tree.high}
+    bounds = {name: (b[:1] if (b == b[0]).all() else b).tolist() for name, b in ends.items()}
     return {"discrete": tree.discrete, "shape": list(tree.shape), "dtype": tree.dtype, **bounds}
 
 
@@ -107,7 +121,8 @@ def from_json(data: Any) -> Tree:
         return {key: from_json(part) for key, part in data["dict"].items()}
     if "tuple" in data:
         return tuple(from_json(part) for part in data["tuple"])
-    low, high = (np.array(data[bound], data["dtype"]) for bound in ("low", "high"))
+    size = math.prod(data["shape"])
+    low, high = (np.broadcast_to(np.array(data[b], data["dtype"]), size) for b in ("low", "high"))
     return Leaf(data["discrete"], tuple(data["shape"]), data["dtype"], low, high)
 
 

@@ -5,13 +5,13 @@ from typing import Any, NamedTuple
 
 from keras_pg.errors import UsageError
 from keras_pg.policy.inference import Arrays, Policy
-from keras_pg.runs.files import Damaged, read_archive, write_archive
-from keras_pg.runs.folder import NUMPY_POLICY, Run
+from keras_pg.runs import migrations
+from keras_pg.runs.files import Damaged, keep_aside, read_archive, write_archive
 
 KEPT = 2
 
 
-class Best(NamedTuple):
+class Scored(NamedTuple):
     policy: Policy
     score: float
     step: int
@@ -30,14 +30,17 @@ class Checkpoint(NamedTuple):
     settings: dict[str, Any]
     state: Arrays
     policy: Policy  # the current one, with the spaces that it was made for
-    best: Best | None
+    best: Scored | None
     clock: Clock
+    last: tuple[float, int] | None = None  # the latest evaluation's score and step
+    evaluated_at: int = 0
 
 
 def save(folder: Path, checkpoint: Checkpoint) -> None:
     best = checkpoint.best
     groups = {"state": checkpoint.state, "policy": checkpoint.policy.to_arrays()}
     facts = {"steps": checkpoint.steps, "settings": checkpoint.settings, "clock": checkpoint.clock}
+    facts |= {"last": checkpoint.last, "evaluated_at": checkpoint.evaluated_at}
     if best:
         groups["best"] = best.policy.to_arrays()
         facts["best"] = best.score, best.step
@@ -47,9 +50,10 @@ def save(folder: Path, checkpoint: Checkpoint) -> None:
     folder.mkdir(exist_ok=True)
     written = folder / f"step-{checkpoint.steps:012d}.npz"
     write_archive(written, arrays, facts)
-    # Any with more steps than this one were damaged, and have been passed over.
-    kept = [path for path in _newest_first(folder) if path <= written][:KEPT]
-    for path in set(_newest_first(folder)) - set(kept):
+    earlier = [path for path in _newest_first(folder) if path <= written]
+    for path in set(_newest_first(folder)) - set(earlier):
+        keep_aside(path.rename(path.with_name(f"damaged-{path.name}")), f"{path} cannot be read.")
+    for path in earlier[KEPT:]:
         path.unlink()
 
 
@@ -68,15 +72,8 @@ def load_latest(folder: Path) -> tuple[Checkpoint | None, list[str]]:
     return None, []
 
 
-def exported_best(run: Run) -> Best | None:
-    """The exported policy, if there is a whole one and an evaluation chose it."""
-    try:
-        arrays, facts = read_archive(run.saved_model / NUMPY_POLICY)
-    except Damaged:
-        return None
-    if facts["score"] is None:
-        return None
-    return Best(Policy.from_arrays(arrays), facts["score"], facts["step"])
+def policy_from(arrays: Arrays, facts: dict[str, Any]) -> Policy:
+    return Policy.from_arrays(migrations.policy(arrays, facts["format_version"]))
 
 
 def _newest_first(folder: Path) -> list[Path]:
@@ -91,6 +88,15 @@ def _load(path: Path) -> Checkpoint:
             name.removeprefix(prefix): a for name, a in arrays.items() if name.startswith(prefix)
         }
 
-    best = Best(Policy.from_arrays(group("best/")), *facts["best"]) if "best" in facts else None
-    policy, clock = Policy.from_arrays(group("policy/")), Clock(*facts["clock"])
-    return Checkpoint(facts["steps"], facts["settings"], group("state/"), policy, best, clock)
+    try:
+        best = (
+            Scored(policy_from(group("best/"), facts), *facts["best"]) if "best" in facts else None
+        )
+        state = migrations.state(group("state/"), facts["format_version"])
+        return Checkpoint(
+            *(facts["steps"], migrations.settings(facts["settings"]), state),
+            *(policy_from(group("policy/"), facts), best, Clock(*facts["clock"])),
+            *(facts.get("last"), facts.get("evaluated_at", facts["steps"])),
+        )
+    except (KeyError, TypeError) as error:
+        raise Damaged(f"{path} holds no whole checkpoint ({error!r}).") from None

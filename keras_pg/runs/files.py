@@ -1,7 +1,11 @@
 """Files that are either whole or absent, and that hold no code."""
 
+import errno
+import itertools
 import json
+import logging
 import os
+import shutil
 import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -12,8 +16,7 @@ import numpy as np
 
 from keras_pg.errors import UsageError
 from keras_pg.policy.inference import Arrays
-
-FORMAT_VERSION = 1
+from keras_pg.runs.migrations import FORMAT_VERSION
 
 
 class Damaged(UsageError):
@@ -24,14 +27,41 @@ class Damaged(UsageError):
 def replacing(path: Path) -> Iterator[BinaryIO]:
     """Writes beside `path`, and takes its name only once all is on disk."""
     partial = path.with_name(f".{path.suffix[1:]}.partial")
+    with naming(path, partial):
+        try:
+            with partial.open("wb") as file:
+                yield file
+                file.flush()
+                os.fsync(file.fileno())
+            partial.replace(path)
+        finally:
+            partial.unlink(missing_ok=True)
+
+
+@contextmanager
+def naming(path: Path, stand_in: Path | None = None) -> Iterator[None]:
+    """Puts `path` into an OSError, since that of a failed write names no file."""
     try:
-        with partial.open("wb") as file:
-            yield file
-            file.flush()
-            os.fsync(file.fileno())
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
+        yield
+    except OSError as error:
+        if error.filename is None or (
+            error.filename == str(stand_in) and error.errno != errno.EISDIR
+        ):
+            error.filename = str(path)
+        raise
+
+
+def keep_aside(path: Path, reason: str, *, copy: bool = False) -> None:
+    """Saves what is about to be replaced under a name that nothing reads, and says so."""
+    stem = path.stem.replace("tfevents", "old")  # TensorBoard loads any name with that word
+    names = (path.with_name(f"{stem}.kept-{n}{path.suffix}") for n in itertools.count(1))
+    kept = next(name for name in names if not os.path.lexists(name))
+    with naming(kept):
+        if copy:
+            shutil.copyfile(path, kept)
+        else:
+            path.rename(kept)
+    logging.getLogger("keras_pg").warning(f"{reason} It is kept, as it was, in {kept}.")
 
 
 def write_text(path: Path, text: str) -> None:
@@ -53,6 +83,7 @@ def read_archive(path: Path) -> tuple[Arrays, dict[str, Any]]:
         with np.load(path, allow_pickle=False) as stored:
             arrays = dict(stored)
         facts = json.loads(arrays.pop("facts").item())
+        facts["format_version"] = int(facts["format_version"])
     except Exception as error:  # damaged bytes surface as almost any type of error
         raise Damaged(f"{path} is damaged ({error}).") from None
     check_format(facts, path)

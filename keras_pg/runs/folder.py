@@ -1,24 +1,25 @@
-"""Where a run's files are, and who may write them."""
+"""Where a run's files are."""
 
 import itertools
-import json
 import re
-import shlex
 import time
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import filelock
 
-from keras_pg.errors import UsageError, writing_to
+from keras_pg.errors import UsageError, command_line, writing_to
 from keras_pg.policy.inference import Policy
-from keras_pg.runs.files import Damaged, check_format, read_archive, write_text
-from keras_pg.settings.config import Config
-from keras_pg.settings.layering import Layer, merge, read_layer, to_toml
+from keras_pg.runs import checkpoints, migrations
+from keras_pg.runs.checkpoints import Scored, policy_from
+from keras_pg.runs.files import Damaged, read_archive, write_text
+from keras_pg.runs.lock import LOCK, lock
+from keras_pg.runs.summary import read_summary
+from keras_pg.settings.config import Config, Settings
+from keras_pg.settings.layering import Layer, read_layer, read_toml, to_toml, validate
 
-LOCK = ".lock"
 NUMPY_POLICY = "assets.extra/policy.npz"  # inside the SavedModel, so both are replaced together
 
 
@@ -27,6 +28,7 @@ class Run:
     """A run's folder."""
 
     path: Path
+    env_hint: str = field(default="FILE.py:NAME", compare=False, repr=False)  # if it records none
 
     @property
     def config_file(self) -> Path:
@@ -56,17 +58,40 @@ class Run:
 
     @property
     def resume_command(self) -> str:
-        return f"keras-pg train --resume {shlex.quote(str(self.short_path))}"
+        return self.command("train", "--resume")
+
+    def command(self, *words: str) -> str:
+        """A command on this run, which names the environment if the run does not."""
+        recorded = True
+        with suppress(UsageError):
+            recorded = "env" in read_toml(self.config_file)
+        env = () if recorded else ("--env", self.env_hint)
+        return command_line("keras-pg", *words, self.short_path, *env)
 
     @property
     def summary(self) -> dict[str, Any]:
         """Written when the run is finished."""
-        summary: dict[str, Any] = json.loads(self.summary_file.read_bytes())
-        check_format(summary, self.summary_file)
-        return summary
+        return read_summary(self.summary_file, f"Move it away, then run: {self.resume_command}")
 
     def settings(self) -> Layer:
-        return merge(read_layer(self.config_file))
+        """All that the run was trained with. No default stands in for one that the file has lost."""
+        if not self.config_file.exists() and (
+            latest := checkpoints.load_latest(self.checkpoints)[0]
+        ):
+            return validate(latest.settings)
+        remedy = "Mend it, or move it away: the checkpoint holds a copy of the settings."
+        try:
+            recorded = migrations.settings(read_layer(self.config_file))
+        except UsageError as error:
+            raise Damaged(f"{error}\n{remedy}") from None
+        always = [
+            n for n, f in Settings.model_fields.items() if f.is_required() or f.default is not None
+        ]
+        if lost := [name for name in always if name not in recorded]:
+            raise Damaged(
+                f"{self.config_file} is damaged: it lacks {', '.join(lost[:4])}. {remedy}"
+            )
+        return recorded
 
     def write_settings(self, config: Config) -> None:
         write_text(self.config_file, to_toml(config.portable()))
@@ -77,20 +102,25 @@ class Run:
             raise UsageError(f"{self.path} has no exported policy yet. Run: {self.resume_command}")
         return _read_policy(file, f"Export it again with: {self.resume_command}")
 
+    def exported_best(self) -> Scored | None:
+        """The exported policy, if there is a whole one and an evaluation chose it."""
+        with suppress(Damaged, KeyError):
+            arrays, facts = read_archive(self.saved_model / NUMPY_POLICY)
+            if facts["score"] is not None:
+                return Scored(policy_from(arrays, facts), facts["score"], facts["step"])
+        return None
+
 
 def open_run(path: str | Path) -> Run:
     run = Run(Path(path).expanduser().absolute())
-    if not run.config_file.is_file():
+    if not (run.config_file.is_file() or any(run.checkpoints.glob("step-*.npz"))):
         inside = sorted(run.path.glob("*/config.toml")) + sorted(run.path.glob("*/*/config.toml"))
         hint = (
             f"Did you mean {inside[-1].parent}?" if inside else "Runs are under logs/ by default."
         )
         raise UsageError(f"{path} is not a run's folder: it holds no config.toml. {hint}")
-    if run.summary_file.is_file():
-        try:
-            _ = run.summary  # refuses a newer format before its settings puzzle us
-        except (json.JSONDecodeError, KeyError):
-            raise Damaged(f"{run.summary_file} is damaged. Delete it and resume the run.") from None
+    if run.summary_file.exists():
+        _ = run.summary  # refuses a newer format before its settings puzzle us
     return run
 
 
@@ -104,21 +134,13 @@ def load(path: str | Path) -> Policy:
 
 def _read_policy(file: Path, remedy: str) -> Policy:
     try:
-        return Policy.from_arrays(read_archive(file)[0])
+        return policy_from(*read_archive(file))
     except Damaged as error:
         raise UsageError(f"{error} {remedy}") from None
-
-
-def lock(folder: Path) -> filelock.BaseFileLock:
-    """The system releases it when the process ends, however it ends."""
-    held = filelock.FileLock(folder / LOCK, timeout=0, thread_local=False)
-    try:
-        held.acquire()
-    except filelock.Timeout:
-        raise UsageError(
-            f"Another trainer is writing to {folder}. Wait for it, or choose another --run-dir."
-        ) from None
-    return held
+    except (KeyError, TypeError, ValueError) as error:
+        if isinstance(error, UsageError):
+            raise
+        raise UsageError(f"{file} holds no whole policy ({error!r}). {remedy}") from None
 
 
 def claim(path: Path) -> tuple[Run, filelock.BaseFileLock]:
@@ -150,7 +172,8 @@ def folder_name(text: str) -> str:
 
 def require_vacant(run: Run) -> None:
     if run.path.is_file() or any(
-        entry.name != LOCK and entry.suffix != ".partial" for entry in run.path.glob("*")
+        not entry.name.startswith(LOCK) and entry.suffix != ".partial"
+        for entry in run.path.glob("*")
     ):
         remedy = (
             f", or continue it with: {run.resume_command}" if run.config_file.is_file() else "."

@@ -2,6 +2,7 @@
 
 import dataclasses
 import inspect
+import logging
 import math
 import os
 import sys
@@ -14,11 +15,11 @@ import gymnasium as gym
 import imageio.v3 as imageio
 import numpy as np
 
-from keras_pg.collection.environments.copies import Episode
 from keras_pg.collection.environments.task import Task
-from keras_pg.collection.evaluation import play_episodes
+from keras_pg.collection.episodes import Episode
+from keras_pg.collection.evaluation import Evaluator
 from keras_pg.collection.pools.processes import Child
-from keras_pg.errors import UsageError
+from keras_pg.errors import UsageError, writing_to
 from keras_pg.policy.inference import Policy
 
 FASTEST_GIF = 50  # frames a second; browsers slow a faster one down
@@ -36,7 +37,9 @@ def has_display() -> bool:
 
 def render_offscreen() -> None:
     """Call before MuJoCo is imported, and only to render: its import fails if EGL is missing."""
-    os.environ.setdefault("SDL_VIDEODRIVER", "dummy")
+    # Some environments, such as highway-env's, draw nothing if they see the driver "dummy".
+    if os.environ.get("SDL_VIDEODRIVER", "") in ("", "dummy"):
+        os.environ["SDL_VIDEODRIVER"] = "offscreen"
     if not has_display():
         os.environ.setdefault("MUJOCO_GL", "egl")
 
@@ -89,10 +92,27 @@ class Film:
         return imageio.imwrite("<bytes>", frames[::every], extension=suffix, duration=delay, loop=0)
 
 
+def play_episodes(
+    policy: Policy,
+    task: Task,
+    count: int,
+    seed: int,
+    stochastic: bool = False,
+    after_step: Any = None,
+) -> list[Episode]:
+    evaluator = Evaluator(task, seed, after_step=after_step or (lambda env: None))
+    return evaluator(policy, count, stochastic=stochastic).episodes
+
+
 def record(policy: Policy, task: Task, file: Path, **playing: Any) -> list[Episode]:
     film = Film(most=1000)
     episodes = play_episodes(policy, rendering(task, "rgb_array"), after_step=film, **playing)
-    file.write_bytes(film.encode(file.suffix.lower()))
+    with writing_to(file, "--video"):
+        file.write_bytes(film.encode(file.suffix.lower()))
+    if not any(frame.any() for frame in film.frames):
+        logging.getLogger("keras_pg").warning(
+            f"Every frame of {file} is black, as the environment's render() gave it."
+        )
     return episodes
 
 

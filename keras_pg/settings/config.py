@@ -1,173 +1,185 @@
-"""The typed, validated settings. Flags, files and the settings reference all derive from them."""
+"""Every setting, with all that is true of it. Flags, files and the reference derive from here."""
 
-import json
-from collections.abc import Callable
+from functools import cached_property
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, TypeVar
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, JsonValue
+from pydantic import BaseModel, ConfigDict, Field, InstanceOf
+
+from keras_pg.algorithms import ALGORITHMS, Algorithm
+from keras_pg.settings.references import load_algorithm, recorded_name
+from keras_pg.settings.traits import Follows, IdleIf, Is, Shown
+from keras_pg.settings.values import (
+    Count,
+    Environment,
+    Keywords,
+    NonNegative,
+    Number,
+    Positive,
+    Reference,
+    References,
+    Share,
+    Sizes,
+    Whole,
+    write_keywords,
+)
 
 MIN_STD, MAX_STD = 1e-3, 10.0
 
+Trait = TypeVar("Trait")
+ADJUSTABLE, DIAL, MEASURE, REFERENCE = Is.ADJUSTABLE, Is.DIAL, Is.MEASURE, Is.REFERENCE
+ENVIRONMENT, PER_ALGORITHM, STRUCTURE = Is.ENVIRONMENT, Is.PER_ALGORITHM, Is.STRUCTURE
+JSON, SIZES, REPEATS = Shown("JSON"), Shown("[N ...]"), Shown("FILE.py:NAME", repeats=True)
 
-def _not_a_boolean(value: Any) -> Any:
-    if isinstance(value, bool):
-        raise ValueError("expected a number")
-    return value
-
-
-def _whole_number(value: Any) -> Any:
-    """Lets a count be typed as 2e6."""
-    if isinstance(value, str) and "e" in value.lower():
-        try:
-            return float(value)
-        except ValueError:
-            return value
-    return _not_a_boolean(value)
-
-
-def _json_object(value: Any) -> Any:
-    try:
-        return json.loads(value) if isinstance(value, str) else value
-    except json.JSONDecodeError as error:
-        example = """'{"name": 1.5, "flag": true}'"""
-        raise ValueError(f"expected a JSON object such as {example} ({error})") from None
-
-
-def _one_or_many(value: Any) -> Any:
-    return [value] if isinstance(value, str | int) else value
-
-
-Number = Annotated[float, BeforeValidator(_not_a_boolean)]
-Positive = Annotated[Number, Field(gt=0)]
-NonNegative = Annotated[Number, Field(ge=0)]
-Share = Annotated[Number, Field(ge=0, le=1)]
-Whole = Annotated[int, Field(ge=0, lt=2**63), BeforeValidator(_whole_number)]
-Count = Annotated[int, Field(ge=1, lt=2**63), BeforeValidator(_whole_number)]
-Sizes = Annotated[tuple[Count, ...], BeforeValidator(_one_or_many)]
-Keywords = Annotated[dict[str, JsonValue], BeforeValidator(_json_object)]
+IF_CLIPPED = IdleIf(lambda run, _: run.algorithm.objective != "clipped")
+IF_GAUSSIAN = IdleIf(lambda _, actions: not actions.gaussians)
+IF_IN_TURNS = IdleIf(lambda run, _: run.algorithm.asynchronous)
 
 
 class Config(BaseModel):
-    """A run's settings. Those left out come from the preset, the algorithm, or the value here."""
+    """What is asked of a run. What is left out comes from the preset, the algorithm, or here."""
 
     model_config = ConfigDict(
         extra="forbid", frozen=True, allow_inf_nan=False, use_attribute_docstrings=True
     )
 
-    env: str | Callable[..., Any] | None = None
+    env: Annotated[Environment, ENVIRONMENT, REFERENCE, Shown("ID")] = None
     """A Gymnasium id, module:Id, or a class or function as module:Name or file.py:Name."""
-    env_kwargs: Keywords = {}
+    env_kwargs: Annotated[Keywords, ENVIRONMENT, JSON] = {}
     """Keyword arguments for the environment, as JSON."""
-    wrapper: Annotated[tuple[str, ...], BeforeValidator(_one_or_many)] = ()
+    wrapper: Annotated[References, ENVIRONMENT, REFERENCE, REPEATS] = ()
     """A wrapper to apply, as module:Name or 'module:Name {"keyword": 1}'. May repeat."""
-    max_episode_steps: Count | None = None
+    max_episode_steps: Annotated[Count | None, ENVIRONMENT] = None
     """A time limit in place of the environment's own."""
-    longest_episode: Count = 10_000
+    longest_episode: Annotated[Count, ENVIRONMENT] = 10_000
     """With no time limit, where evaluation and whole-episode collection cut an episode."""
-    backend: Literal["auto", "compiled", "gymnasium"] = "auto"
+    action_mask: Annotated[Literal["auto", "off"], STRUCTURE] = "auto"
+    """auto uses a mask from action_masks(), from info or from the observation, if there is one."""
+    backend: Annotated[Literal["auto", "compiled", "gymnasium"], MEASURE] = "auto"
     """Where training steps run; auto takes the compiled twin if the environment has one."""
 
-    algo: str = "ppo"
-    """The algorithm. By default, the one that the environment's presets name, or ppo."""
-    steps: Count = 1_000_000
+    algo: Annotated[
+        str | InstanceOf[Algorithm], MEASURE, REFERENCE, Shown("{" + ",".join(ALGORITHMS) + "}")
+    ] = "ppo"
+    """The algorithm, or yours as file.py:NAME. By default, the one that a preset names, or ppo."""
+    steps: Annotated[Count, ADJUSTABLE, MEASURE] = 1_000_000
     """Environment steps in all. The last iteration is finished, so a run may take a few more."""
-    seed: Whole = 0
+    seed: Annotated[Whole, MEASURE, DIAL] = 0
     """Decides all randomness."""
-    gamma: Share = 0.995
+    gamma: Annotated[Share, DIAL] = 0.995
     """The discount."""
-    gae_lambda: Share = 0.95
+    gae_lambda: Annotated[Share, DIAL, IdleIf(lambda run, _: run.algorithm.target != "lambda")] = (
+        0.95
+    )
     """λ of the advantage in a2c, a3c and ppo; 1 gives the n-step advantage."""
-    whole_episodes: bool = False
+    whole_episodes: Annotated[bool, PER_ALGORITHM] = False
     """Collect one whole episode per environment. If off, a critic completes cut episodes."""
-    trajectory_return: bool = False
+    trajectory_return: Annotated[bool, PER_ALGORITHM] = False
     """In reinforce, weigh every step by its episode's whole return, not the reward to go."""
-    q_target: Literal["sampled", "max"] = "sampled"
+    q_target: Annotated[
+        Literal["sampled", "max"], IdleIf(lambda run, _: "q" not in run.algorithm.critics)
+    ] = "sampled"
     """Q's next action: drawn from the policy, or the best one (Discrete actions only)."""
-    weight_scaling: Literal["raw", "scaled", "standardised"] = "standardised"
+    weight_scaling: Annotated[Literal["raw", "scaled", "standardised"], PER_ALGORITHM] = (
+        "standardised"
+    )
     """The weights on log π: as they are, divided by their size, or also centred."""
-    clip_range: Positive = 0.2
+    clip_range: Annotated[Positive, DIAL, IF_CLIPPED] = 0.2
     """In ppo, how far the probability ratio may leave 1."""
-    target_kl: NonNegative = 0.0
+    target_kl: Annotated[NonNegative, IF_CLIPPED] = 0.0
     """In ppo, stop an iteration's policy steps once the KL passes this; 0 never stops."""
-    entropy_bonus: NonNegative = 0.01
+    entropy_bonus: Annotated[NonNegative, PER_ALGORITHM] = 0.01
     """The weight of the policy's entropy in the objective, at the start."""
-    final_entropy_bonus: NonNegative = 0.0
-    """That weight by the end, reached linearly. If you give entropy_bonus alone, it stays."""
-    async_threads: Count = 2
+    final_entropy_bonus: Annotated[NonNegative, PER_ALGORITHM] = 0.0
+    """That weight at the end, reached linearly."""
+    async_threads: Annotated[Count, IdleIf(lambda run, _: not run.algorithm.asynchronous)] = 2
     """In a3c, the threads that each collect from num_envs environments and apply gradients."""
 
-    hidden_sizes: Sizes = (64, 64)
+    hidden_sizes: Annotated[Sizes, STRUCTURE, SIZES] = (64, 64)
     """Hidden layers of policy and critic; none gives linear ones."""
-    critic_hidden_sizes: Sizes | None = None
+    critic_hidden_sizes: Annotated[Sizes | None, STRUCTURE, SIZES, Follows("hidden_sizes")] = None
     """Hidden layers of the critic, where they differ from hidden_sizes."""
-    activation: Literal["tanh", "relu"] = "tanh"
+    activation: Annotated[Literal["tanh", "relu"], STRUCTURE] = "tanh"
     """The hidden layers' activation."""
-    input_gain: Positive = 1.0
+    memory: Annotated[Literal["none", "gru"], STRUCTURE] = "none"
+    """A recurrent cell in policy and critic, for tasks that one observation does not settle."""
+    memory_size: Annotated[Count, STRUCTURE, IdleIf(lambda run, _: run.memory == "none")] = 64
+    """The units of that cell."""
+    images: Annotated[Literal["auto", "flat"], STRUCTURE] = "auto"
+    """auto sends each picture through convolutions; flat reads it as a row of numbers."""
+    network: Annotated[Reference | None, STRUCTURE, REFERENCE, Shown("FILE.py:NAME")] = None
+    """Makes a Keras model or layer of yours, which takes the place of the hidden layers."""
+    input_gain: Annotated[Positive, DIAL] = 1.0
     """Multiplies the first layer's initial weights; larger resolves finer detail."""
-    normalise_observations: bool = True
+    normalise_observations: Annotated[bool, STRUCTURE] = True
     """Standardise Box observations by their running mean and deviation."""
-    std: Literal["network", "parameter", "fixed", "annealed"] = "network"
+    std: Annotated[Literal["network", "parameter", "fixed", "annealed"], STRUCTURE, IF_GAUSSIAN] = (
+        "network"
+    )
     """The Gaussian's std: a head on the trunk, one learned value, constant, or falling to 0.001."""
-    initial_std: Annotated[Number, Field(ge=MIN_STD, le=MAX_STD)] = 0.6
+    initial_std: Annotated[Number, Field(ge=MIN_STD, le=MAX_STD), DIAL, IF_GAUSSIAN] = 0.6
     """The std at the start, where a bounded action spans −1 to 1."""
-    std_decay: Annotated[Number, Field(gt=0, le=1)] = 1.0
+    std_decay: Annotated[Number, Field(gt=0, le=1), DIAL] = 1.0
     """A learned std is multiplied by a factor that falls geometrically from 1 to this."""
-    noise_correlation: Annotated[Number, Field(ge=0, lt=1)] | None = None
+    noise_correlation: Annotated[Annotated[Number, Field(ge=0, lt=1)] | None, DIAL] = None
     """The chance that a step keeps the last one's noise; by default 0.95, or 0 with choices."""
-    noise_fade: Share = 0.05
+    noise_fade: Annotated[Share, DIAL] = 0.05
     """The share of the run over which noise_correlation falls to 0; 0 keeps it throughout."""
 
     num_envs: Count = 16
     """Environments side by side; with whole_episodes, the episodes in a batch."""
-    rollout_steps: Count = 128
+    rollout_steps: Annotated[Count, PER_ALGORITHM, IdleIf(lambda run, _: run.whole_episodes)] = 128
     """Steps per environment and iteration, unless whole_episodes is on."""
-    epochs: Count = 10
+    epochs: Annotated[Count, PER_ALGORITHM, IF_IN_TURNS] = 10
     """Passes over each batch."""
-    minibatches: Count = 8
+    minibatches: Annotated[Count, PER_ALGORITHM, IF_IN_TURNS] = 8
     """Gradient steps per pass."""
-    critic_minibatches: Count | None = None
+    critic_minibatches: Annotated[Count | None, PER_ALGORITHM, Follows("minibatches")] = None
     """The critic's gradient steps per pass, where they differ from minibatches."""
-    refresh_advantages: bool = True
+    refresh_advantages: Annotated[bool, PER_ALGORITHM] = True
     """Recompute weights and targets before every pass, with the critic as it then stands."""
     optimizer: Literal["adam", "sgd"] = "adam"
     """Adam, or plain gradient steps."""
-    learning_rate: Positive = 3e-4
+    learning_rate: Annotated[Positive, PER_ALGORITHM, DIAL] = 3e-4
     """The policy's learning rate at the start."""
-    critic_learning_rate: Positive = 1e-3
+    critic_learning_rate: Annotated[Positive, PER_ALGORITHM, DIAL] = 1e-3
     """The critic's learning rate at the start."""
-    learning_rate_decay: Share = 1.0
+    learning_rate_decay: Annotated[Share, DIAL] = 1.0
     """The share of both rates that is lost, linearly, by the end; 0 keeps them constant."""
-    max_gradient_norm: NonNegative = 0.5
+    max_gradient_norm: Annotated[NonNegative, PER_ALGORITHM] = 0.5
     """Longer gradients are shortened to this; 0 leaves them alone."""
 
-    eval_every: Whole | None = None
+    eval_every: Annotated[Whole | None, ADJUSTABLE, MEASURE] = None
     """Steps between evaluations; by default a tenth of the run. 0 keeps the last policy."""
-    eval_episodes: Count = 100
+    eval_episodes: Annotated[Count, ADJUSTABLE] = 100
     """Episodes that score the exported policy."""
-    selection_episodes: Count | None = None
+    selection_episodes: Annotated[Count | None, DIAL] = None
     """Episodes of each evaluation during the run; by default 500 on a twin, else up to 10."""
-    eval_env_kwargs: Keywords = {}
+    eval_env_kwargs: Annotated[Keywords, ENVIRONMENT, JSON] = {}
     """Keyword arguments that override env_kwargs in evaluation, as JSON."""
-    solved_at: Number | None = None
-    """The return that counts as solved; by default the environment's own threshold."""
-    keep: Literal["best", "last"] = "best"
+    solved_at: Annotated[Number | None, ADJUSTABLE, ENVIRONMENT] = None
+    """The return that counts as solved; by default the registered one, if the task is unchanged."""
+    keep: Annotated[Literal["best", "last"], ADJUSTABLE] = "best"
     """Which policy is exported."""
 
-    run_dir: Path | None = None
+    run_dir: Annotated[Path | None, MEASURE, DIAL, Shown("DIR")] = None
     """The run's folder; by default a new one under logs/<environment>/."""
-    max_seconds: Positive | None = None
-    """Stop training after this long, then score for at most a fifth as long."""
-    checkpoint_seconds: NonNegative = 30.0
+    max_seconds: Annotated[Positive | None, ADJUSTABLE] = None
+    """Stop training after this long, then score for a fifth as long, or for 10 seconds."""
+    checkpoint_seconds: Annotated[NonNegative, ADJUSTABLE] = 30.0
     """Seconds between checkpoints."""
-    video: bool = True
+    video: Annotated[bool, ADJUSTABLE] = True
     """Put a clip of the exported policy in TensorBoard, if the environment renders."""
-    workers: Whole | None = None
+    workers: Annotated[Whole | None, ADJUSTABLE, MEASURE, PER_ALGORITHM] = None
     """Processes that collect; 0 collects in the trainer's. By default, one per core if it pays."""
-    cluster: str | None = None
+    cluster: Annotated[str | None, ADJUSTABLE, MEASURE, Shown("ADDRESS")] = None
     """The address of a Ray cluster to run on."""
-    threads: Count | None = None
-    """TensorFlow's threads; by default 2. Weights repeat bit for bit only at the same count."""
+    threads: Annotated[Count | None, ADJUSTABLE, MEASURE] = None
+    """TensorFlow's threads; a command takes 2. Weights repeat bit for bit at the same count."""
+    device: Annotated[Literal["cpu", "gpu"], ADJUSTABLE, MEASURE] = "cpu"
+    """Where the update runs."""
+    eager: Annotated[bool, ADJUSTABLE, MEASURE] = False
+    """Run the update line by line, slowly, so that a breakpoint in the loss shows real values."""
 
     def given(self) -> dict[str, Any]:
         """The settings that were passed in, without the defaults."""
@@ -175,5 +187,60 @@ class Config(BaseModel):
 
     def portable(self) -> dict[str, Any]:
         """Every setting that a file can hold and that does not depend on the run's location."""
-        left_out = {"run_dir", "env"} if callable(self.env) else {"run_dir"}
-        return self.model_dump(mode="json", exclude=left_out, exclude_none=True)
+        left_out = ("run_dir",) if isinstance(self.env, str) else ("run_dir", "env")
+        return {
+            name: _portable(getattr(self, name))
+            for name in Config.model_fields
+            if name not in left_out and getattr(self, name) is not None
+        }
+
+
+class Settings(Config):
+    """What a run does: a `Config` with nothing left to choose."""
+
+    backend: Literal["compiled", "gymnasium"]
+    critic_hidden_sizes: Sizes
+    critic_minibatches: Count
+    noise_correlation: Number
+    eval_every: Whole
+    selection_episodes: Count
+    workers: Whole
+
+    @cached_property
+    def algorithm(self) -> Algorithm:
+        return load_algorithm(self.algo)
+
+    @property
+    def algo_name(self) -> str:
+        return recorded_name(self.algo).rpartition(":")[2].strip("<>")
+
+    def graph_key(self) -> str | None:
+        """Equal for runs whose traced graphs are alike; None if code of the user's is in them."""
+        if self.network is not None or self.algo not in ALGORITHMS:
+            return None
+        outside = {*names_of(DIAL), *names_of(ADJUSTABLE), *names_of(ENVIRONMENT)}
+        return repr({name: value for name, value in self.portable().items() if name not in outside})
+
+
+def names_of(trait: Is) -> tuple[str, ...]:
+    return tuple(name for name, field in Config.model_fields.items() if trait in field.metadata)
+
+
+def traits_of(kind: type[Trait]) -> dict[str, Trait]:
+    """The settings that have a trait of this kind, each with its own."""
+    return {
+        name: trait
+        for name, field in Config.model_fields.items()
+        for trait in field.metadata
+        if isinstance(trait, kind)
+    }
+
+
+def _portable(value: Any) -> Any:
+    if isinstance(value, dict):
+        return write_keywords(value)
+    if isinstance(value, tuple):
+        return [_portable(part) for part in value]
+    if isinstance(value, Path):
+        return str(value)
+    return value if isinstance(value, int | float) else recorded_name(value)

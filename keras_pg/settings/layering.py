@@ -1,6 +1,6 @@
-"""Reads, layers and writes settings: defaults, algorithm, preset, file, flags."""
+"""Checks and layers settings: general defaults, the algorithm's, a preset, a file, flags."""
 
-import json
+import logging
 import tomllib
 from collections.abc import Callable, Mapping
 from importlib import resources
@@ -12,16 +12,13 @@ from pydantic import ValidationError
 
 from keras_pg.algorithms import ALGORITHMS
 from keras_pg.errors import UsageError, did_you_mean
-from keras_pg.settings.config import Config
+from keras_pg.settings.config import Config, names_of, traits_of
+from keras_pg.settings.references import is_reference, load_algorithm
+from keras_pg.settings.traits import Follows, Is
 
 Layer = dict[str, Any]
 
-# A layer that sets the first of a pair alone sets both, whatever lower layers said.
-FOLLOWERS = {
-    "hidden_sizes": "critic_hidden_sizes",
-    "minibatches": "critic_minibatches",
-    "entropy_bonus": "final_entropy_bonus",
-}
+logger = logging.getLogger("keras_pg")
 
 
 def flag(name: str) -> str:
@@ -41,13 +38,14 @@ def validate(values: Mapping[str, Any], spell: Callable[[str], str] = str) -> La
         name = str(first["loc"][0])
         expected = first["msg"].removeprefix("Value error, ")
         raise UsageError(
-            f"{spell(name)} cannot be {values[name]!r}: {expected[0].lower()}{expected[1:]}.\n"
+            f"{spell(name)} cannot be {values[name]!r:.300}: {expected[0].lower()}{expected[1:]}.\n"
             f"{name}: {Config.model_fields[name].description}"
         ) from None
-    if layer.get("algo", "ppo") not in ALGORITHMS:
+    algo = layer.get("algo")
+    if isinstance(algo, str) and algo not in ALGORITHMS and not is_reference(algo):
         raise UsageError(
-            f"{spell('algo')} cannot be {layer['algo']!r}: expected one of "
-            f"{', '.join(ALGORITHMS)}.{did_you_mean(layer['algo'], ALGORITHMS)}"
+            f"{spell('algo')} cannot be {algo!r}: expected one of {', '.join(ALGORITHMS)}, or "
+            f"file.py:NAME.{did_you_mean(algo, ALGORITHMS)}"
         )
     return layer
 
@@ -71,44 +69,70 @@ def read_layer(path: Path) -> Layer:
 
 
 def to_toml(values: Mapping[str, Any]) -> str:
-    # TOML has no null, so keyword arguments that might hold one are kept as JSON text.
-    as_json = {
-        name: json.dumps(value)
-        for name, value in values.items()
-        if isinstance(value, dict) and "null" in json.dumps(value)
-    }
-    # An empty table stays on one line, or it would swallow a setting that is typed at the end.
-    empty = [name for name, value in values.items() if value == {}]
-    filled = {name: value for name, value in {**values, **as_json}.items() if name not in empty}
-    return "".join(f"{name} = {{}}\n" for name in empty) + tomli_w.dumps(filled)
+    """A setting to a line: a table would swallow a setting that is typed at the end."""
+
+    def pair(name: str, value: Any) -> str:
+        return tomli_w.dumps({name: 0}).removesuffix("0\n") + inline(value)
+
+    def inline(value: Any) -> str:
+        if isinstance(value, dict):
+            return "{" + ", ".join(pair(*item) for item in value.items()) + "}"
+        if isinstance(value, list | tuple):
+            return f"[{', '.join(map(inline, value))}]"
+        return tomli_w.dumps({"_": value}).removeprefix("_ = ").removesuffix("\n")
+
+    return "".join(pair(*item) + "\n" for item in values.items())
 
 
 def merge(*layers: Mapping[str, Any]) -> Layer:
     """Later layers win."""
     merged: Layer = {}
     for layer in layers:
-        merged |= {follower: layer[name] for name, follower in FOLLOWERS.items() if name in layer}
+        followers = traits_of(Follows).items()
+        merged |= {name: layer[it.leader] for name, it in followers if it.leader in layer}
         merged |= layer
     return merged
 
 
+def override(recorded: Layer, *layers: Layer) -> Layer:
+    """Lays new settings over those of a file, less what the file chose for other conditions."""
+    kept, given = dict(recorded), merge(*layers)
+    if "steps" in given and kept.get("eval_every") == usual_eval_every(kept.get("steps", 0)):
+        del kept["eval_every"]
+    if kept.get("algo", given.get("algo")) != given.get("algo", kept.get("algo")):
+        dropped = [name for name in names_of(Is.PER_ALGORITHM) if kept.pop(name, None) is not None]
+        if unused := [name for name in dropped if name not in given]:
+            logger.warning(
+                "These settings were for %s, so %s takes its own: %s.",
+                *(layer["algo"] for layer in (recorded, given)),
+                ", ".join(unused),
+            )
+    return merge(kept, given)
+
+
+def usual_eval_every(steps: int) -> int:
+    return max(steps // 10, 1)
+
+
 def presets_of(env_id: str | None) -> dict[str, Any]:
     """An environment's default `algo`, and a table of tuned settings for each algorithm."""
-    for file in resources.files("keras_pg.settings").joinpath("presets").iterdir():
+    for file in resources.files(__package__).joinpath("presets").iterdir():
         if file.name == f"{env_id}.toml":
             return tomllib.loads(file.read_text(encoding="utf-8"))
     return {}
 
 
-def resolve(given: Layer, env_id: str | None) -> Config:
-    """Fills in what was not given from the preset, the algorithm and the general defaults."""
-    presets = presets_of(env_id)
-    defaults = dict(Config())
-    algo = given.get("algo", presets.get("algo", defaults["algo"]))
+def algorithm_of(given: Layer, env_id: str | None) -> Any:
+    return given.get("algo", presets_of(env_id).get("algo", Config.model_fields["algo"].default))
+
+
+def resolve(given: Layer, env_id: str | None, suited: Layer | None = None) -> Config:
+    """Fills in what was not given. `suited` holds the defaults that follow from the spaces."""
+    algo = algorithm_of(given, env_id)
+    own = validate(
+        load_algorithm(algo).defaults, lambda name: f"{name} in the algorithm's defaults"
+    )
+    preset = presets_of(env_id).get(algo, {})
     given = {name: value for name, value in given.items() if value is not None}
-    layers = defaults, ALGORITHMS[algo].defaults, presets.get(algo, {}), given, {"algo": algo}
-    merged = merge(*layers)
-    merged |= {
-        follower: merged[name] for name, follower in FOLLOWERS.items() if merged[follower] is None
-    }
-    return Config(**merged)
+    general = {name: value for name, value in Config() if value is not None}
+    return Config(**merge(general, suited or {}, own, preset, given, {"algo": algo}))

@@ -3,17 +3,20 @@
 import math
 from typing import NamedTuple
 
-from keras_pg.settings.config import MIN_STD, Config
+from keras_pg.settings.config import MIN_STD, Settings
 
 RECOVERY_SHARE = 0.1
 
 
-class Rates(NamedTuple):
-    """What one update needs to know of the schedule."""
+class Dials(NamedTuple):
+    """The settings that an update reads as numbers, as they stand at one step."""
 
-    policy: float
-    critic: float
+    learning_rate: float
+    critic_learning_rate: float
     entropy_bonus: float
+    gamma: float
+    gae_lambda: float
+    clip_range: float
 
 
 class Schedule(NamedTuple):
@@ -42,22 +45,23 @@ class Schedule(NamedTuple):
         recovered = min(self._leg_share(steps) / RECOVERY_SHARE, 1)
         return self.start_phase + (planned - self.start_phase) * recovered
 
-    def rates(self, config: Config, steps: int) -> Rates:
+    def dials(self, config: Settings, steps: int) -> Dials:
         phase = self.phase(steps)
         latest = 0.99 if self.start_steps else 1.0  # an extension never starts at a rate of 0
         share = 1 - config.learning_rate_decay * min(phase, latest)
         bonus = config.entropy_bonus + (config.final_entropy_bonus - config.entropy_bonus) * phase
-        return Rates(share * config.learning_rate, share * config.critic_learning_rate, bonus)
+        rates = share * config.learning_rate, share * config.critic_learning_rate
+        return Dials(*rates, bonus, config.gamma, config.gae_lambda, config.clip_range)
 
-    def log_std_offset(self, config: Config, steps: int) -> float:
+    def log_std_offset(self, config: Settings, steps: int) -> float:
         if config.std == "annealed":
             return math.log(config.initial_std + (MIN_STD - config.initial_std) * self.phase(steps))
         decay = 1.0 if config.std == "fixed" else config.std_decay
         return math.log(config.initial_std) + self.progress(steps) * math.log(decay)
 
-    def noise_correlation(self, config: Config, steps: int) -> float:
+    def noise_correlation(self, config: Settings, steps: int) -> float:
         faded = self.progress(steps) / config.noise_fade if config.noise_fade else 0.0
-        return (config.noise_correlation or 0.0) * max(1 - faded, 0)
+        return config.noise_correlation * max(1 - faded, 0)
 
     def _leg_share(self, steps: int) -> float:
         return min((steps - self.start_steps) / max(self.total_steps - self.start_steps, 1), 1)

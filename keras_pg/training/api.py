@@ -1,13 +1,14 @@
 """Training from Python."""
 
-from collections.abc import Callable
+from collections.abc import Sequence
 from contextlib import closing
 from pathlib import Path
 from typing import Any
 
+from keras_pg.errors import reporting_files
 from keras_pg.runs.folder import Run
 from keras_pg.settings.config import Config
-from keras_pg.settings.layering import Layer, merge, read_layer, validate
+from keras_pg.settings.layering import Layer, override, read_layer, validate
 from keras_pg.training import launch as launching
 from keras_pg.training.display import Display
 from keras_pg.training.interrupts import Interrupted, Patience, handling
@@ -15,37 +16,57 @@ from keras_pg.training.plan import make_plan
 
 
 def train(
-    env: str | Callable[..., Any] | None = None,
+    env: Any = None,
     *,
     config: Config | str | Path | None = None,
     resume: str | Path | None = None,
     quiet: bool = False,
     **settings: Any,
 ) -> Run:
-    """Trains, evaluates and exports. `settings` are `Config`'s, and override `config`."""
+    """Trains, evaluates and exports. `settings` are `Config`'s, and override `config`.
+
+    `env` is a name, an environment, or a class or function that makes one.
+    """
     given = validate(settings if env is None else {"env": env, **settings})
-    return execute(prepare(given, config, resume), Display(quiet=quiet), Patience())
+    with reporting_files():
+        return execute(prepare(given, config, resume), Display(quiet=quiet), Patience(quiet=quiet))
 
 
 def prepare(
-    given: Layer, config: Config | str | Path | None, resume: str | Path | None
+    given: Layer,
+    config: Config | str | Path | None,
+    resume: str | Path | None,
+    defaults: Layer | None = None,
 ) -> launching.Launch:
+    """`defaults` are for a new run only."""
     if config is not None:
         lower = (
             config.given() if isinstance(config, Config) else read_layer(Path(config).expanduser())
         )
-        given = merge(lower, given)
-    return launching.start(make_plan(given)) if resume is None else launching.resume(resume, given)
+        given = override(lower, given)
+    if resume is not None:
+        return launching.resume(resume, given)
+    return launching.start(make_plan((defaults or {}) | given))
 
 
-def execute(launch: launching.Launch, display: Display, signals: Patience) -> Run:
+def execute(
+    launch: launching.Launch,
+    display: Display,
+    signals: Patience,
+    hooks: Sequence[Any] = (),
+    *,
+    own_process: bool = False,
+) -> Run:
     try:
         with handling(signals), closing(display):
             display.started(launch)
             # Imported last, so that a mistake is reported without waiting for TensorFlow.
+            from keras_pg import backend
             from keras_pg.training.loop import train_to_the_end
 
-            train_to_the_end(launch, display, signals)
+            if own_process:
+                backend.take_over(launch.plan.config.device)
+            train_to_the_end(launch, display, signals, hooks)
     finally:
         launch.lock.release()
     if signals.received:

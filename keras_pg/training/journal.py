@@ -1,41 +1,57 @@
 """Averages iterations into a bounded number of rows, for both TensorBoard and metrics.csv."""
 
 from collections import defaultdict
-from collections.abc import Mapping
 
-from keras_pg.collection.environments.copies import Episode
-from keras_pg.runs import metrics
+from keras_pg.collection.episodes import Episode, episode_metrics
+from keras_pg.runs import metrics as metrics_file
 from keras_pg.runs.events import EventLog
 from keras_pg.runs.folder import Run
-from keras_pg.settings.config import Config
-from keras_pg.training.trainer import episode_metrics
+from keras_pg.training.selection import SCORE
+from keras_pg.training.stopwatch import Stopwatch
+from keras_pg.training.trainer import Trainer
 
-ROWS_PER_RUN = 500
+ROWS_PER_RUN, HISTOGRAMS_PER_RUN = 500, 10
 
 
 class Journal:
-    def __init__(self, run: Run, config: Config, step: int) -> None:
-        self.run = run
-        self.interval = max(config.steps // ROWS_PER_RUN, 1)
-        metrics.rewind(run.metrics_file, step)
-        self.events = EventLog(run.path, step, config.portable())
+    """A hook."""
+
+    def __init__(self, run: Run, trainer: Trainer, stopwatch: Stopwatch) -> None:
+        self.run, self.stopwatch = run, stopwatch
+        metrics_file.rewind(run.metrics_file, trainer.steps)
+        self.events = EventLog(run.path, trainer.steps, trainer.config.portable())
         self._values: defaultdict[str, list[float]] = defaultdict(list)
         self._episodes: list[Episode] = []
-        self._written_step, self._seconds = step, 0.0
+        self._added_step = self._written_step = trainer.steps
+        self._seconds = 0.0
 
-    def add(self, values: Mapping[str, float], episodes: list[Episode], seconds: float) -> None:
-        for tag, value in values.items():
+    def __call__(self, trainer: Trainer, metrics: dict[str, float]) -> None:
+        before, self._added_step = self._added_step, trainer.steps
+        for tag, value in metrics.items():
             self._values[tag].append(value)
-        self._episodes += episodes
-        self._seconds += seconds
+        self._episodes += trainer.episodes
+        self._seconds += self.stopwatch.latest_seconds
 
-    def write(self, step: int, extra: Mapping[str, float]) -> None:
-        """Writes a row for the iterations added since the last one."""
-        row = {tag: sum(values) / len(values) for tag, values in self._values.items()}
-        row |= episode_metrics(self._episodes)  # every episode counts the same
-        row["speed/steps_per_second"] = (step - self._written_step) / self._seconds
-        row |= extra
-        metrics.append(self.run.metrics_file, step, row)
-        self.events.scalars(step, row)
+        def due(times_per_run: int) -> bool:
+            interval = max(trainer.config.steps // times_per_run, 1)
+            return trainer.stopping or trainer.steps // interval > before // interval
+
+        if SCORE in metrics or due(ROWS_PER_RUN):
+            self.flush()
+        if due(HISTOGRAMS_PER_RUN):
+            self.events.histograms(trainer.steps, trainer.policy().parameters())
+
+    def flush(self) -> None:
+        """Writes a row for the iterations since the last one."""
+        if self._added_step > self._written_step:
+            row = {tag: sum(values) / len(values) for tag, values in self._values.items()}
+            row |= episode_metrics(self._episodes)  # every episode counts the same
+            row["speed/steps_per_second"] = (self._added_step - self._written_step) / self._seconds
+            self.write(self._added_step, row)
         self._values.clear()
-        self._episodes, self._written_step, self._seconds = [], step, 0.0
+        self._episodes, self._written_step, self._seconds = [], self._added_step, 0.0
+
+    def write(self, step: int, row: dict[str, float]) -> None:
+        row["speed/seconds"] = self.stopwatch.clock().seconds
+        metrics_file.append(self.run.metrics_file, step, row)
+        self.events.scalars(step, row)

@@ -3,35 +3,22 @@
 import dataclasses
 import time
 from dataclasses import dataclass, field
-from itertools import zip_longest
 from pathlib import Path
+from typing import Any
 
 import filelock
 
-from keras_pg.collection.environments.task import require_same_spaces
 from keras_pg.errors import UsageError, writing_to
 from keras_pg.runs import checkpoints
 from keras_pg.runs.checkpoints import Checkpoint
-from keras_pg.runs.folder import Run, claim, lock, new_folder, open_run
+from keras_pg.runs.folder import Run, claim, folder_name, new_folder, open_run
+from keras_pg.runs.lock import lock
 from keras_pg.runs.metrics import read_rows
-from keras_pg.settings.config import Config
-from keras_pg.settings.layering import Layer, flag, merge
+from keras_pg.settings.config import Config, names_of
+from keras_pg.settings.layering import Layer, flag, usual_eval_every, validate
+from keras_pg.settings.references import importable_name
+from keras_pg.settings.traits import Is
 from keras_pg.training.plan import Plan, make_plan
-
-# The settings that may differ from a checkpoint's.
-ADJUSTABLE = (
-    "steps",
-    "max_seconds",
-    "checkpoint_seconds",
-    "eval_every",
-    "eval_episodes",
-    "solved_at",
-    "keep",
-    "video",
-    "workers",
-    "cluster",
-    "threads",
-)
 
 
 @dataclass(frozen=True)
@@ -46,12 +33,12 @@ class Launch:
 def start(plan: Plan) -> Launch:
     config = plan.config
     _reach_cluster(config)
-    label = f"{config.algo}-seed{config.seed}"
+    label = f"{folder_name(config.algo_name)}-seed{config.seed}"
     chosen = config.run_dir and plan.home / config.run_dir.expanduser()
     with writing_to(chosen or plan.home):
         run, held = claim(chosen or new_folder(plan.home, plan.task.source.name, label))
         run.write_settings(config)
-    return Launch(plan, run, held)
+    return Launch(plan, _hinting(run, config), held)
 
 
 def resume(path: str | Path, given: Layer) -> Launch:
@@ -59,7 +46,10 @@ def resume(path: str | Path, given: Layer) -> Launch:
     if given.get("run_dir", run.path).expanduser().resolve() != run.path.resolve():
         raise UsageError("--resume continues a run in its own folder. Leave --run-dir out.")
     checkpoints.load_latest(run.checkpoints)  # refuses a newer format before its settings puzzle us
-    return reopen(run, make_plan(run.settings() | given))
+    recorded = run.settings()
+    if "steps" in given and recorded["eval_every"] == usual_eval_every(recorded["steps"]):
+        del recorded["eval_every"]
+    return reopen(run, make_plan(recorded | given, resumed=True))
 
 
 def reopen(run: Run, plan: Plan) -> Launch:
@@ -72,7 +62,7 @@ def reopen(run: Run, plan: Plan) -> Launch:
             run, checkpoint.settings if checkpoint else run.settings(), plan.config
         )
         if checkpoint:
-            require_same_spaces(checkpoint.policy, plan.task, f"The environment of {run.path}")
+            plan = plan.continuing(checkpoint.policy.blueprint, f"The environment of {run.path}")
             require_enough_steps(
                 run, plan.config.steps, checkpoint.settings["steps"], checkpoint.steps
             )
@@ -83,13 +73,15 @@ def reopen(run: Run, plan: Plan) -> Launch:
             )
         _reach_cluster(plan.config)
         with writing_to(run.path):
-            if Config(**run.settings()).portable() != plan.config.portable():
+            if Config(**run.settings()).portable() != Config(**dict(plan.config)).portable():
                 run.summary_file.unlink(missing_ok=True)  # it describes the earlier settings
             run.write_settings(plan.config)
     except BaseException:
         held.release()
         raise
-    return Launch(dataclasses.replace(plan, notes=tuple(damage)), run, held, checkpoint)
+    return Launch(
+        dataclasses.replace(plan, notes=tuple(damage)), _hinting(run, plan.config), held, checkpoint
+    )
 
 
 def require_enough_steps(run: Run, wanted: int, planned: int, taken: int) -> None:
@@ -101,26 +93,37 @@ def require_enough_steps(run: Run, wanted: int, planned: int, taken: int) -> Non
 
 
 def require_same_settings(run: Run, recorded: Layer, config: Config) -> None:
-    before, now = Config(**merge(recorded)).portable(), config.portable()
+    before, now = Config(**validate(recorded)).portable(), config.portable()
+    adjustable = names_of(Is.ADJUSTABLE)
     for name in Config.model_fields:
         old, new = before.get(name), now.get(name)
-        if old == new or name in ADJUSTABLE:
+        if old == new or name in adjustable or (name == "env" and None in (old, new)):
             continue
-        if name == "env" and (old is None or new is None or _has_moved(old, new)):
-            continue
-        wrappers = zip_longest(old or (), new or (), fillvalue="") if name == "wrapper" else None
-        if wrappers and all(a == b or _has_moved(a, b) for a, b in wrappers):
+        if name in names_of(Is.REFERENCE) and _stands_for(old, new):
             continue
         raise UsageError(
             f"{flag(name)} {new!r} conflicts with {run.path}, which was trained with {old!r}. "
-            f"Only {', '.join(map(flag, ADJUSTABLE))} can change. For the rest, start a new run."
+            f"Only {', '.join(map(flag, adjustable))} can change. For the rest, start a new run."
         )
 
 
-def _has_moved(old: str, new: str) -> bool:
-    """Whether `old` named a file that is gone, and `new` names the same thing elsewhere."""
+def _stands_for(old: Any, new: Any) -> bool:
+    """Whether `new` can be what `old` named: after a move, with its version, or as an object."""
+    if isinstance(old, list):
+        return len(old) == len(new) and all(map(_stands_for, old, new))
+    if not (old and new):
+        return False
     file, in_file, name = old.rpartition(".py:")
-    return bool(in_file) and not Path(f"{file}.py").exists() and new.endswith(f":{name}")
+    moved = bool(in_file) and not Path(f"{file}.py").exists() and new.endswith(f":{name}")
+    as_object = "<" in (old[0], new[0]) and old.rpartition(":")[2].strip("<>") == new.rpartition(
+        ":"
+    )[2].strip("<>")
+    return old in (new, new.rpartition("-v")[0]) or moved or as_object
+
+
+def _hinting(run: Run, config: Config) -> Run:
+    name = importable_name(config.env)
+    return Run(run.path, name) if name else run
 
 
 def _reach_cluster(config: Config) -> None:

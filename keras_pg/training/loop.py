@@ -1,164 +1,165 @@
-"""The outer loop: iterate, log, evaluate, save; then export and score."""
+"""The outer loop: iterate, and call each hook. Then export and score."""
 
 import errno
 import json
 import math
 import time
+from collections.abc import Callable, Sequence
 from contextlib import suppress
-from importlib import metadata
-from typing import Any
 
-from keras_pg.backend import tf
-from keras_pg.collection.evaluation import score
-from keras_pg.errors import Diverged, TrainingError
+from keras_pg.errors import Diverged, TrainingError, UsageError
 from keras_pg.policy.inference import Policy
 from keras_pg.runs import checkpoints
-from keras_pg.runs.checkpoints import Checkpoint, Clock, exported_best
+from keras_pg.runs.checkpoints import Checkpoint, Clock
 from keras_pg.runs.export import export
-from keras_pg.runs.files import FORMAT_VERSION, write_text
+from keras_pg.runs.files import write_text
+from keras_pg.runs.metrics import read_rows
 from keras_pg.runs.video import short_clip
 from keras_pg.training.display import Display
-from keras_pg.training.interrupts import Interrupted, Patience
+from keras_pg.training.interrupts import Abandoned, Interrupted, Patience
 from keras_pg.training.journal import Journal
 from keras_pg.training.launch import Launch
-from keras_pg.training.selection import Selection, player
+from keras_pg.training.selection import Selection
+from keras_pg.training.stopwatch import Stopwatch
 from keras_pg.training.trainer import Trainer
-from keras_pg.version import __version__
+from keras_pg.training.verdict import summarise
+from keras_pg.training.watchdog import Watchdog
 
-HISTOGRAMS_PER_RUN = 10
+Hook = Callable[[Trainer, dict[str, float]], None]  # may add to the metrics, or stop the trainer
+
 DISK_ERRORS = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS)
 
 
-class Training:
+class Loop:
     def __init__(
-        self, launch: Launch, trainer: Trainer, display: Display, signals: Patience
+        self,
+        launch: Launch,
+        trainer: Trainer,
+        display: Display,
+        signals: Patience,
+        extra: Sequence[Hook],
     ) -> None:
-        self.launch, self.run, self.config = launch, launch.run, launch.plan.config
+        self.launch, self.run, self.config = launch, launch.run, trainer.config
         self.trainer, self.display, self.signals = trainer, display, signals
-        resumed = launch.checkpoint
-        if resumed:
+        self.selection = Selection(trainer, display.evaluating)
+        if resumed := launch.checkpoint:
             trainer.restore(resumed.state)
-        self.clock = resumed.clock if resumed else Clock()
-        # After a damaged checkpoint, the export may be from later than the one that is resumed.
-        known = [best for best in (resumed and resumed.best, exported_best(self.run)) if best]
-        best = max(known, key=lambda candidate: candidate.score, default=None)
-        self.selection = Selection(trainer, launch.plan.eval_task, best)
-        self.journal = Journal(self.run, self.config, trainer.steps)
-        self.speed = 0.0
+            self.selection.best, self.selection.last = resumed.best, resumed.last
+            self.selection.looked_at = resumed.evaluated_at
+        self.stopwatch = Stopwatch(resumed.clock if resumed else Clock(), launch.started_at)
+        self.journal = Journal(self.run, trainer, self.stopwatch)
+        self.saved_at = time.monotonic()
+        evaluation: list[Hook] = [self.save_before_evaluation, self.selection]
+        # Evaluation comes again after the extra hooks, in case one of them stopped the trainer.
+        records: list[Hook] = [self.journal, self.save_when_due, self.show]
+        self.hooks = [*evaluation, *extra, *evaluation, *records]
 
-    @property
-    def seconds(self) -> float:
-        return self.clock.seconds + time.monotonic() - self.launch.started_at
+    def train(self) -> None:
+        trainer, config = self.trainer, self.config
+        deadline = time.monotonic() + (config.max_seconds or math.inf)
+        while not (trainer.stopping or self.signals.received):
+            before, began = trainer.steps, time.monotonic()
+            metrics = trainer.iterate(deadline - began)
+            now = time.monotonic()
+            self.stopwatch.lap(trainer.steps - before, now - began)
+            if trainer.steps >= config.steps or now >= deadline:
+                trainer.stop()
+            for hook in self.hooks if trainer.steps else ():
+                hook(trainer, metrics)
 
     def complete(self) -> None:
         try:
+            self.pick_up()
             self.train()
         except Diverged:
             if best := self.selection.best:  # a copy from before the update went wrong
                 export(best.policy, self.run.saved_model, {"step": best.step, "score": best.score})
             raise
-        except Exception:
+        except (Exception, Abandoned):
             with suppress(Exception):  # something else failed, so the weights are sound
                 self.save_and_export()
             raise
-        policy, step = self.save_and_export()
-        self.trainer.close()  # some simulators allow one instance
-        if self.signals.received and self.trainer.steps < self.config.steps:
-            message = (
-                f"Saved at step {self.trainer.steps:,}. Continue with:\n  {self.run.resume_command}"
+        exported = self.save_and_export()
+        with self.trainer.waiting(0):
+            self.trainer.close()  # some simulators allow one instance
+        if self.signals.received and not self.trainer.stopping:
+            raise Interrupted(self.signals.received[0], self.how_to_go_on())
+        if exported is None:
+            raise TrainingError(
+                f"--max-seconds ran out before the first {self.config.num_envs} whole episodes had "
+                "ended, so nothing was learned or exported. Give more time or fewer --num-envs, or "
+                "use --algo ppo, which learns from unfinished episodes."
             )
-            raise Interrupted(self.signals.received[0], message)
-        play = player(self.config, self.launch.plan.eval_task)
-        summary = self.summary(score(play(policy, count=self.config.eval_episodes)), step)
+        summary = summarise(
+            self.trainer, self.run, *exported, self.selection, self.stopwatch, self.display
+        )
         write_text(self.run.summary_file, json.dumps(summary, indent=2) + "\n")
-        self.add_clip(policy, summary["length_mean"])
-        self.display.finished(self.run, self.config, summary)
+        self.add_clip(exported[0], summary["length_mean"])
+        self.display.finished(self.run, self.config, summary, exported[0].blueprint)
 
-    def train(self) -> None:
-        trainer, config = self.trainer, self.config
-        deadline = time.monotonic() + (config.max_seconds or math.inf)
-        first_iteration, saved_at = trainer.iterations, time.monotonic()
+    def pick_up(self) -> None:
+        """Brings a new or resumed run to where the next iteration can begin."""
+        trainer, selection, resumed = self.trainer, self.selection, self.launch.checkpoint
+        trainer.stopping = trainer.steps >= self.config.steps
+        if not trainer.stopping:
+            self.run.summary_file.unlink(missing_ok=True)  # the run is unfinished again
         if trainer.steps == 0:
             self.save()
-        if trainer.steps < config.steps:
-            self.run.summary_file.unlink(missing_ok=True)  # the run is unfinished again
-        stopping = trainer.steps >= config.steps or bool(self.signals.received)
-        while not stopping:
-            before, began = trainer.steps, time.monotonic()
-            metrics = trainer.iterate(deadline - began)
-            now = time.monotonic()
-            self.time_iteration(
-                trainer.steps - before, now - began, trainer.iterations - first_iteration
-            )
-            self.journal.add(metrics, trainer.episodes, now - began)
-            self.display.advanced(trainer.steps, metrics.get("episode/return"), self.speed)
+        elif resumed and self.config.eval_every:
+            # After a damaged checkpoint, the export may be from later than the one that is resumed.
+            known = [best for best in (resumed.best, self.run.exported_best()) if best]
+            selection.reconsider(known)
+            if trainer.stopping:  # its last score may be as stale as the best one was
+                selection.looked_at = 0
+            row: dict[str, float] = {}
+            selection(trainer, row)  # the run may have been killed in an evaluation
+            if row and all(old["step"] < trainer.steps for old in read_rows(self.run.metrics_file)):
+                self.journal.write(trainer.steps, row)
 
-            last = trainer.steps >= config.steps or now >= deadline
-            stopping = last or bool(self.signals.received)
-            saving = now - saved_at >= config.checkpoint_seconds
-            self.record(before, last, flush=stopping or saving)
-            if saving and not stopping:
-                self.save()
-                saved_at = time.monotonic()
+    def save_before_evaluation(self, *_: object) -> None:
+        if self.selection.is_due() and not self.selection.on_twin:
+            self.save()
 
-    def record(self, before: int, last: bool, flush: bool) -> None:
-        """Evaluates and logs by steps, never by the clock, so that a resumed run does the same."""
-        steps, config = self.trainer.steps, self.config
+    def save_when_due(self, *_: object) -> None:
+        if time.monotonic() - self.saved_at >= self.config.checkpoint_seconds:
+            self.journal.flush()
+            self.save()
 
-        def due(interval: int | None) -> bool:
-            return bool(interval and (last or steps // interval > before // interval))
-
-        evaluation = self.selection.evaluate() if due(config.eval_every) else {}
-        if evaluation or flush or due(self.journal.interval):
-            self.journal.write(steps, evaluation | {"speed/seconds": self.seconds})
-        if due(max(config.steps // HISTOGRAMS_PER_RUN, 1)):
-            self.journal.events.histograms(steps, self.trainer.policy().weights)
-        if evaluation:
-            self.display.evaluated(steps, evaluation["evaluation/return"])
-
-    def time_iteration(self, steps: int, seconds: float, count: int) -> None:
-        if count > 1:  # the first one compiles
-            earlier, timed_steps, timed_seconds = self.clock
-            steps, seconds = timed_steps + steps, timed_seconds + seconds
-            self.clock = Clock(earlier, steps, seconds)
-        self.speed = steps / seconds
+    def show(self, trainer: Trainer, metrics: dict[str, float]) -> None:
+        self.display.advanced(trainer.steps, metrics, self.stopwatch.speed, trainer.stopping)
 
     def save(self) -> None:
-        trainer, clock = self.trainer, self.clock._replace(seconds=self.seconds)
-        settings, best = self.config.portable(), self.selection.best
-        checkpoint = Checkpoint(
-            trainer.steps, settings, trainer.state(), trainer.policy(), best, clock
-        )
-        checkpoints.save(self.run.checkpoints, checkpoint)
+        trainer, selection = self.trainer, self.selection
+        with trainer.at_rest:
+            checkpoint = Checkpoint(
+                *(trainer.steps, self.config.portable(), trainer.state(), trainer.policy()),
+                *(selection.best, self.stopwatch.clock(), selection.last, selection.looked_at),
+            )
+            checkpoints.save(self.run.checkpoints, checkpoint)
+        self.saved_at = time.monotonic()
 
-    def save_and_export(self) -> tuple[Policy, int]:
+    def save_and_export(self) -> tuple[Policy, int] | None:
+        """The exported policy and its step. One that has learned nothing is not exported."""
         with self.trainer.at_rest:
             self.save()
-            policy, step, selection_score = self.selection.chosen()
-        export(policy, self.run.saved_model, {"step": step, "score": selection_score})
+            self.journal.flush()
+            if self.trainer.steps == 0:
+                return None
+            policy, step, score = self.selection.chosen()
+            export(policy, self.run.saved_model, {"step": step, "score": score})
         return policy, step
 
-    def summary(self, scores: dict[str, Any], policy_step: int) -> dict[str, Any]:
-        config, (_, timed_steps, timed_seconds) = self.config, self.clock
-        libraries = ("keras", "gymnasium", "numpy")
-        solved = None if config.solved_at is None else scores["return_mean"] >= config.solved_at
-        return {
-            "format_version": FORMAT_VERSION,
-            "env": self.launch.plan.task.source.name,
-            "algo": config.algo,
-            "seed": config.seed,
-            "backend": config.backend,
-            "workers": config.workers,
-            "steps": self.trainer.steps,
-            "policy_step": policy_step,
-            "seconds": self.seconds,
-            "steps_per_second": timed_steps / timed_seconds if timed_seconds else self.speed,
-            **scores,
-            "solved_at": config.solved_at,
-            "solved": solved,
-            "versions": {"keras-pg": __version__, "tensorflow": tf.__version__}
-            | {name: metadata.version(name) for name in libraries},
-        }
+    def how_to_go_on(self) -> str:
+        return f"Saved at step {self.trainer.steps:,}. Continue with:\n  {self.run.resume_command}"
+
+    def abandonment(self) -> Interrupted | TrainingError:
+        message = f"{self.trainer.task.source.name} did not return in time. {self.how_to_go_on()}"
+        received = self.signals.received
+        return Interrupted(received[0], message) if received else TrainingError(message)
+
+    def rescue(self) -> None:
+        self.save_and_export()
+        self.signals.leave(self.abandonment())
 
     def add_clip(self, policy: Policy, length: float) -> None:
         task = self.launch.plan.eval_task
@@ -173,14 +174,33 @@ class Training:
             )
 
 
-def train_to_the_end(launch: Launch, display: Display, signals: Patience) -> None:
+def train_to_the_end(
+    launch: Launch, display: Display, signals: Patience, hooks: Sequence[Hook] = ()
+) -> None:
     try:
-        with Trainer(launch.plan) as trainer:
-            Training(launch, trainer, display, signals).complete()
+        with _trainer_for(launch) as trainer:
+            if trainer.config.threads != launch.plan.config.threads:
+                launch.run.write_settings(trainer.config)  # with the count that is really in use
+            loop = Loop(launch, trainer, display, signals, hooks)
+            try:
+                with Watchdog(trainer, signals, loop.rescue):
+                    loop.complete()
+            except Abandoned:
+                raise loop.abandonment() from None
     except OSError as error:
         if error.errno not in DISK_ERRORS:
             raise
         raise TrainingError(
-            f"Cannot write to {launch.run.path}: {error.strerror}. The last checkpoint is whole. "
-            f"Make room, then run: {launch.run.resume_command}"
+            f"Cannot write to {error.filename or launch.run.path}: {error.strerror}. The last "
+            f"checkpoint is whole. Make room, then run: {launch.run.resume_command}"
         ) from None
+
+
+def _trainer_for(launch: Launch) -> Trainer:
+    """A network or a device is refused only once TensorFlow is loaded, and leaves no run behind."""
+    try:
+        return Trainer(launch.plan)
+    except UsageError:
+        if launch.checkpoint is None:
+            launch.run.config_file.unlink()
+        raise

@@ -1,182 +1,120 @@
 """All that can be decided, or refused, before TensorFlow is imported or a file is written."""
 
+import dataclasses
 from dataclasses import dataclass
-from itertools import pairwise
 from pathlib import Path
-from typing import Any
 
-import loky
-import psutil
-
-from keras_pg.algorithms import ALGORITHMS
+from keras_pg.collection.collector import rollout_length
 from keras_pg.collection.environments.source import load_source
-from keras_pg.collection.environments.task import Task, inspect_task, require_same_spaces
-from keras_pg.collection.pools.processes import can_travel
-from keras_pg.collection.twins import STOCK_TWINS
+from keras_pg.collection.environments.task import Task, inspect_task
 from keras_pg.errors import UsageError
-from keras_pg.settings.config import Config
+from keras_pg.policy.blueprint import Blueprint
+from keras_pg.settings.config import Config, Settings, names_of, traits_of
 from keras_pg.settings.layering import Layer, flag, merge, resolve, validate
 from keras_pg.settings.references import anchored
+from keras_pg.settings.traits import IdleIf, Is
+from keras_pg.training import choices, memory
+from keras_pg.training.refusals import check_environment, check_settings
 
-# Below this many steps per worker and iteration, messages cost more than a second core saves.
-STEPS_WORTH_A_WORKER = 256
-BYTES_PER_ENVIRONMENT = 4_000
+USUAL_EPISODE = 1000  # what memory is planned for, where whole episodes have no time limit
 
 
 @dataclass(frozen=True)
 class Plan:
-    config: Config  # with nothing left to choose
+    config: Settings
     task: Task
     eval_task: Task
     home: Path  # the current folder, from before an environment could change it
     notes: tuple[str, ...] = ()
 
+    @property
+    def blueprint(self) -> Blueprint:
+        config = self.config
+        return Blueprint(
+            self.task.observations,
+            self.task.actions,
+            config.hidden_sizes,
+            config.critic_hidden_sizes,
+            config.activation,
+            config.std,
+            config.normalise_observations,
+            config.algorithm.critics,
+            memory_size=0 if config.memory == "none" else config.memory_size,
+        )
 
-def make_plan(given: Layer) -> Plan:
+    @property
+    def solved_at(self) -> float | None:
+        return threshold_of(self.config, self.eval_task)
+
+    @property
+    def planned_length(self) -> int:
+        return rollout_length(self.task, self.config, self.task.time_limit or USUAL_EPISODE)
+
+    @property
+    def runs_that_fit(self) -> int:
+        need = memory.needed(self.blueprint, self.config, self.planned_length)
+        return int(memory.available() // need)
+
+    def continuing(self, trained: Blueprint, subject: str) -> "Plan":
+        tasks = (task.read_as(trained, subject) for task in (self.task, self.eval_task))
+        return Plan(self.config, *tasks, self.home, self.notes)  # type: ignore[arg-type, call-arg]
+
+
+def make_plan(given: Layer, *, resumed: bool = False) -> Plan:
+    """The settings of a `resumed` run are complete, and no default or preset adds to them."""
     given, home = validate(given, flag), Path.cwd()
-    if isinstance(given.get("env"), str):
-        given["env"] = anchored(given["env"])
-    given["wrapper"] = tuple(anchored(wrapper) for wrapper in given.get("wrapper", ()))
-    source = load_source(Config(**given))
-    config = resolve(given, source.stock_id)
-    task = eval_task = inspect_task(source, config.longest_episode)
-    if config.eval_env_kwargs:
-        eval_task = inspect_task(source.with_kwargs(config.eval_env_kwargs), config.longest_episode)
-        require_same_spaces(task, eval_task, "With --eval-env-kwargs, the environment")
-    _check_algorithm(config, task)
-    config = config.model_copy(update=_automatic_choices(config, task, given))
-    _check_memory(config, task)
-    return Plan(config, task, eval_task, home, _notes(given, config, task))
+    given |= {name: anchored(given[name]) for name in names_of(Is.REFERENCE) if name in given}
+    asked = Config(**given)
+    source = load_source(asked)
+    several = not (asked.num_envs == 1 and asked.eval_every == 0)
+    task = eval_task = inspect_task(source, asked, several=several)
+    if asked.eval_env_kwargs:
+        eval_task = inspect_task(source.with_kwargs(asked.eval_env_kwargs), asked, several=several)
+        eval_task = eval_task.read_as(task, "With --eval-env-kwargs, the environment")
+    if not resumed:
+        check_environment(task)
+        asked = resolve(given, source.stock_id, choices.suited_to(task))
+    config = choices.complete(asked, task, given)
+    notes = () if resumed else _notes(given, config, task)
+    return _checked(Plan(config, task, eval_task, home, notes))
 
 
 def varied(plan: Plan, settings: Layer) -> Plan:
     """The same environment under other learning settings."""
-    config = Config(**merge(dict(plan.config), validate(settings)))
-    _check_algorithm(config, plan.task)
-    _check_memory(config, plan.task)
-    return Plan(config, plan.task, plan.eval_task, plan.home)
+    config = Settings(**merge(dict(plan.config), validate(settings)))
+    return _checked(dataclasses.replace(plan, config=config, notes=()))
 
 
-def selects_on_twin(backend: str, config: Config) -> bool:
-    """A twin knows nothing of keyword arguments that only evaluation uses."""
-    return backend == "compiled" and not config.eval_env_kwargs
+def threshold_of(config: Config, task: Task) -> float | None:
+    return task.solved_at if config.solved_at is None else config.solved_at
 
 
-def _automatic_choices(config: Config, task: Task, given: Layer) -> dict[str, Any]:
-    backend = _backend(config, task)
-    on_twin = selects_on_twin(backend, config)
-    defaults = {
-        "workers": 0 if backend == "compiled" else _workers(config, task),
-        # Held noise finds sparse rewards, but on choices it can lock in a poor habit.
-        "noise_correlation": 0.0 if task.actions.categoricals else 0.95,
-        "threads": 2,
-        "eval_every": max(config.steps // 10, 1),
-        "selection_episodes": 500,
-        "solved_at": task.solved_at,
-    }
-    chosen = {name: value for name, value in defaults.items() if getattr(config, name) is None}
-    if not on_twin and not given.get("selection_episodes"):
-        # A preset's count for a twin, where episodes cost next to nothing, would take hours here.
-        tuned = None if task.source.stock_id in STOCK_TWINS else config.selection_episodes
-        chosen["selection_episodes"] = min(tuned or 10, config.eval_episodes)
-    return chosen | {"backend": backend}
+def _checked(plan: Plan) -> Plan:
+    check_settings(plan.config, plan.task)
+    if problem := memory.shortage(plan.blueprint, plan.config, plan.planned_length):
+        raise UsageError(problem)
+    return plan
 
 
-def _backend(config: Config, task: Task) -> str:
-    obstacle = task.why_no_twin
-    if config.workers or config.cluster:
-        obstacle = obstacle or "--workers and --cluster step Gymnasium environments"
-    if config.backend == "compiled" and obstacle:
-        raise UsageError(
-            f"--backend compiled cannot run {task.source.name}: {obstacle}. Use --backend auto."
-        )
-    return "gymnasium" if obstacle or config.backend == "gymnasium" else "compiled"
-
-
-def _workers(config: Config, task: Task) -> int:
-    """Decided without a stopwatch, so that the same command always gives the same weights."""
-    if config.cluster:
-        return min(config.num_envs, 8)
-    if ALGORITHMS[config.algo].asynchronous or not can_travel(task.source):
-        return 0
-    steps = (task.time_limit or 1) if config.whole_episodes else config.rollout_steps
-    count = min(loky.cpu_count(), config.num_envs, config.num_envs * steps // STEPS_WORTH_A_WORKER)
-    return count if count > 1 else 0
-
-
-def _check_algorithm(config: Config, task: Task) -> None:
-    algorithm, workers = ALGORITHMS[config.algo], config.workers or 0
-    one_choice = task.actions.categoricals == task.actions.width == 1
-    refusals = {
-        f"{config.algo} has no critic to complete cut episodes. Use --whole-episodes.": (
-            not algorithm.critics and not config.whole_episodes
+def _notes(given: Layer, config: Settings, task: Task) -> tuple[str, ...]:
+    """What was found out about the environment, and which of the user's settings play no part."""
+    name, habits = task.source.name, task.habits
+    found = {
+        f"Copies of {name} cannot share a process ({habits.why_alone}), so each holds one.": (
+            habits.why_alone
         ),
-        f"--trajectory-return is for reinforce, not {config.algo}. Leave it out.": (
-            config.trajectory_return and algorithm.critics
-        ),
-        "--q-target max needs a single Discrete action. Use --q-target sampled.": (
-            config.q_target == "max" and not one_choice
-        ),
-        f"{config.algo} collects in threads, without --workers or --cluster. "
-        "Use --async-threads, or --algo a2c.": (
-            algorithm.asynchronous and (workers or config.cluster)
-        ),
-        f"--workers {workers} is more than --num-envs {config.num_envs}. "
-        "Give each worker at least one environment.": workers > config.num_envs,
-        "--cluster needs --workers 1 or more.": config.cluster and config.workers == 0,
-        f"{task.source.name} holds something that cannot be sent to another process. "
-        "Create it inside the function, or use --workers 0.": (
-            (workers or config.cluster) and not can_travel(task.source)
+        f"Each reset of {name} moves on through its data, so the copies take turns, and evaluation "
+        "plays its episodes in sequence.": habits.walks,
+        f"Copies of {name} differ, though they are made and seeded alike, so evaluation sees "
+        "another world than training. If that is not meant, draw it from a fixed seed.": (
+            habits.worlds_differ
         ),
     }
-    for message, applies in refusals.items():
-        if applies:
-            raise UsageError(message)
-
-
-def _check_memory(config: Config, task: Task) -> None:
-    steps = config.rollout_steps
-    if config.whole_episodes:
-        steps = task.horizon if config.backend == "compiled" else min(task.horizon, 1000)
-    outputs = task.actions.gaussians + task.actions.gumbels
-    networks = [
-        (task.observations.feature_count, *sizes, outputs)
-        for sizes in (config.hidden_sizes, config.critic_hidden_sizes or ())
+    usual = resolve({"algo": config.algo}, task.source.stock_id, choices.suited_to(task))
+    idle = [
+        f"{flag(name)} has no effect on {config.algo_name} with these settings and this environment."
+        for name, trait in traits_of(IdleIf).items()
+        if trait.condition(config, task.actions) and name in given
+        if given[name] != getattr(usual, name)
     ]
-    weights = sum(a * b for sizes in networks for a, b in pairwise(sizes))
-    # A step is stored, copied into the update, and passed through the widest network.
-    per_step = 4 * task.observations.width + 2 * max(map(sum, networks)) + 3 * config.epochs + 16
-    needed = 4 * (6 * weights + config.num_envs * steps * per_step)
-    needed += BYTES_PER_ENVIRONMENT * (config.num_envs * (config.backend == "gymnasium"))
-    needed += 4 * (config.selection_episodes or 0) * sum(networks[0]) + 100 * config.eval_episodes
-    available = psutil.virtual_memory().total
-    if needed > available:
-        raise UsageError(
-            f"These settings need about {needed / 1e9:,.1f} GB of memory, and this machine has "
-            f"{available / 1e9:,.1f} GB. Lower --num-envs ({config.num_envs:,}), --rollout-steps "
-            f"({steps:,}), --hidden-sizes ({' '.join(map(str, config.hidden_sizes))}) or "
-            f"--epochs ({config.epochs})."
-        )
-
-
-def _notes(given: Layer, config: Config, task: Task) -> tuple[str, ...]:
-    """Says which of the user's settings play no part in this run."""
-    algorithm = ALGORITHMS[config.algo]
-    idle = {
-        "rollout_steps": config.whole_episodes,
-        "gae_lambda": algorithm.target != "lambda",
-        "clip_range": algorithm.objective != "clipped",
-        "target_kl": algorithm.objective != "clipped",
-        "q_target": "q" not in algorithm.critics,
-        "async_threads": not algorithm.asynchronous,
-        "epochs": algorithm.asynchronous,
-        "minibatches": algorithm.asynchronous,
-        "std": not task.actions.gaussians,
-        "initial_std": not task.actions.gaussians,
-    }
-    usual = resolve({"algo": config.algo}, task.source.stock_id)
-    return tuple(
-        f"{flag(name)} has no effect on {config.algo} with these settings and this environment."
-        for name, unused in idle.items()
-        if unused and name in given and given[name] != getattr(usual, name)
-    )
+    return (*(note for note, applies in found.items() if applies), *idle)

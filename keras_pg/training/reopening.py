@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from keras_pg.collection.environments.source import load_source
-from keras_pg.collection.environments.task import Task, inspect_task, require_same_spaces
+from keras_pg.collection.environments.task import Task, inspect_task
 from keras_pg.policy.inference import Policy
 from keras_pg.runs.folder import open_run
 from keras_pg.settings.config import Config
@@ -15,8 +15,12 @@ def reopen_policy(path: Path, given: Layer, episodes: int | None) -> tuple[Polic
     policy, recorded = run.policy(), run.settings()
     if episodes is not None:
         recorded |= validate({"eval_episodes": episodes}, lambda _: "--episodes")
-    kwargs = recorded.get("env_kwargs", {}) | recorded.get("eval_env_kwargs", {})
-    config = Config(**recorded | given | {"env_kwargs": kwargs | given.get("env_kwargs", {})})
-    task = inspect_task(load_source(config), config.longest_episode)
-    require_same_spaces(policy, task, task.source.name)
-    return policy, task, config
+    layers = [
+        layer.get(name, {})
+        for layer in (recorded, given)
+        for name in ("env_kwargs", "eval_env_kwargs")
+    ]
+    kwargs = {name: value for layer in layers for name, value in layer.items()}
+    config = Config.model_validate(recorded | given | {"env_kwargs": kwargs})
+    task = inspect_task(load_source(config), config, several=config.num_envs > 1)
+    return policy, task.read_as(policy.blueprint, task.source.name), config

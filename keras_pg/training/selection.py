@@ -1,52 +1,89 @@
 """Evaluations during a run, and the best policy that they have found."""
 
 import math
-from collections.abc import Callable
-from functools import partial
+import time
+from collections.abc import Callable, Sequence
 
-from keras_pg.collection.environments.copies import Episode
-from keras_pg.collection.environments.task import Task
-from keras_pg.collection.evaluation import play_episodes
-from keras_pg.collection.twins.simulation import CompiledEvaluator
+from keras_pg.collection.episodes import Episode, episode_metrics
+from keras_pg.collection.evaluation import Evaluator, Played
+from keras_pg.collection.twins.scoring import TwinEvaluator
 from keras_pg.policy.inference import Policy
-from keras_pg.runs.checkpoints import Best
+from keras_pg.runs.checkpoints import Scored
 from keras_pg.seeding import Stream
-from keras_pg.settings.config import Config
-from keras_pg.training.plan import selects_on_twin
-from keras_pg.training.trainer import Trainer, episode_metrics
+from keras_pg.training.choices import selects_on_twin
+from keras_pg.training.trainer import Trainer
+
+SCORE = "evaluation/return"
+LEAST_SECONDS = 5  # that one evaluation may take; beyond that, as long as the training before it
 
 
-def player(config: Config, task: Task) -> Callable[..., list[Episode]]:
-    """`play_episodes` within the run's limits on instances and time."""
-    seconds = max(config.max_seconds / 5, 10) if config.max_seconds else math.inf
-    return partial(
-        play_episodes, task=task, seed=config.seed, side_by_side=config.num_envs, seconds=seconds
-    )
+def scoring_seconds(max_seconds: float | None) -> float:
+    """What --max-seconds leaves for an evaluation."""
+    return max(max_seconds / 5, 10) if max_seconds else math.inf
 
 
 class Selection:
-    """Every evaluation plays the same starts, so that policies are compared on equal terms."""
+    """A hook. Every evaluation plays the same starts, so policies are compared on equal terms."""
 
-    def __init__(self, trainer: Trainer, task: Task, best: Best | None) -> None:
-        self.trainer, self.best = trainer, best
-        config, count = trainer.config, trainer.config.selection_episodes or 1
-        if selects_on_twin(config.backend, config):
-            on_twin = CompiledEvaluator(task, trainer.agent.policy, count, config.seed)
-            self.play: Callable[[Policy], list[Episode]] = lambda _: on_twin()
-        else:
-            self.play = partial(player(config, task), count=count, stream=Stream.SELECTION)
+    def __init__(self, trainer: Trainer, progress: Callable[[int, int], None]) -> None:
+        self.trainer, config, task = trainer, trainer.config, trainer.plan.eval_task
+        self.best: Scored | None = None
+        self.last: tuple[float, int] | None = None  # the latest score, and its step
+        self.count, self.rested_at, self.looked_at = config.selection_episodes, time.monotonic(), 0
+        self.evaluator = Evaluator(
+            task, config.seed, Stream.SELECTION, config.num_envs, None, progress
+        )
+        self.on_twin = selects_on_twin(config.backend, config)
+        self.twin = (
+            TwinEvaluator(task, trainer.agent, self.count, config.seed) if self.on_twin else None
+        )
 
-    def evaluate(self) -> dict[str, float]:
-        with self.trainer.at_rest:
-            policy = self.trainer.policy()
-            metrics = episode_metrics(self.play(policy), "evaluation")
-        if self.best is None or metrics["evaluation/return"] >= self.best.score:
-            self.best = Best(policy, metrics["evaluation/return"], self.trainer.steps)
-        return metrics
+    def is_due(self) -> bool:
+        """By steps, never by the clock, so that a resumed run does the same."""
+        trainer, every = self.trainer, self.trainer.config.eval_every
+        if not (every and self.count) or trainer.steps == self.looked_at:
+            return False
+        return trainer.stopping or trainer.steps // every > self.looked_at // every
+
+    def __call__(self, trainer: Trainer, metrics: dict[str, float]) -> None:
+        if self.is_due():
+            policy = trainer.policy()
+            metrics |= episode_metrics(self._play(policy), "evaluation")
+            self.looked_at = trainer.steps
+            if SCORE in metrics:
+                self.last = metrics[SCORE], trainer.steps
+                self._consider(Scored(policy, *self.last))
+
+    def reconsider(self, candidates: Sequence[Scored]) -> None:
+        """Scores earlier policies again, since the environment may have been edited since."""
+        for step, earlier in sorted({one.step: one for one in candidates}.items()):
+            score = episode_metrics(self._play(earlier.policy), "evaluation").get(SCORE)
+            if score is not None:
+                self._consider(
+                    Scored(earlier.policy, score, step), replacing=self.best in candidates
+                )
 
     def chosen(self) -> tuple[Policy, int, float | None]:
         """The policy to export, the step at which it stood, and the score that chose it."""
         config = self.trainer.config
-        if self.best and config.keep == "best" and config.eval_every:
+        if self.best and config.keep == "best" and config.eval_every and self.count:
             return self.best.policy, self.best.step, self.best.score
         return self.trainer.policy(), self.trainer.steps, None
+
+    def _consider(self, candidate: Scored, replacing: bool = False) -> None:
+        if replacing or self.best is None or candidate.score >= self.best.score:
+            self.best = candidate
+
+    def _play(self, policy: Policy) -> list[Episode]:
+        if self.twin:
+            with self.trainer.at_rest, self.trainer.agent.acting_as(policy):
+                return self.twin()
+        at_most = scoring_seconds(self.trainer.config.max_seconds)
+        seconds = min(max(time.monotonic() - self.rested_at, LEAST_SECONDS), at_most)
+        self.trainer.make_way()
+        with self.trainer.waiting(at_most):
+            played: Played = self.evaluator(policy, self.count, seconds=seconds, at_most=at_most)
+        self.rested_at = time.monotonic()
+        if not played.back_test:  # later evaluations keep to the starts that there was time for
+            self.count = 0 if played.out_of_time else len(played.episodes)
+        return [] if played.out_of_time else played.episodes

@@ -2,25 +2,28 @@
 
 import math
 import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
 from typing import Self
 
 import numpy as np
 
-from keras_pg.algorithms import ALGORITHMS
-from keras_pg.backend import use_cpu
-from keras_pg.collection.collector import ActorCollector
-from keras_pg.collection.environments.copies import Episode
-from keras_pg.collection.rollout import Collected, Collector, Request
-from keras_pg.collection.twins.simulation import CompiledCollector
-from keras_pg.errors import Diverged
+from keras_pg import backend
+from keras_pg.collection.collector import Collector, rollout_length
+from keras_pg.collection.episodes import Episode, episode_metrics
+from keras_pg.collection.rollout import Collected, Request
+from keras_pg.errors import Diverged, TrainingError
 from keras_pg.learning.agent import Agent
 from keras_pg.learning.asynchronous import AsynchronousTeam
-from keras_pg.learning.targets import flat
+from keras_pg.learning.student import Student
 from keras_pg.learning.update import Update
 from keras_pg.policy.inference import Arrays, Policy
 from keras_pg.seeding import Stream, generator
 from keras_pg.settings.config import Config
-from keras_pg.settings.schedule import Rates, Schedule
+from keras_pg.settings.schedule import Dials, Schedule
+from keras_pg.training import memory
 from keras_pg.training.plan import Plan, make_plan
 
 
@@ -28,20 +31,26 @@ class Trainer:
     """For your own loop: `while trainer.steps < trainer.config.steps: trainer.iterate()`."""
 
     def __init__(self, config: Config | Plan) -> None:
-        plan = config if isinstance(config, Plan) else make_plan(config.given())
-        self.config, self.task = plan.config, plan.task
-        use_cpu(self.config.threads or 1)
-        self.agent = Agent(self.task, self.config)
-        self.update = Update(self.agent, self.config)
+        self.plan = plan = config if isinstance(config, Plan) else make_plan(config.given())
+        threads, device = backend.start(plan.config.threads), backend.device_of(plan.config.device)
+        self.config, self.task = plan.config.model_copy(update={"threads": threads}), plan.task
+        self.agent = Agent(plan.blueprint, self.config, device)
+        self.student = Student(self.agent)
         self.schedule = Schedule(self.config.steps)
         self.steps = self.iterations = 0
         self.episodes: list[Episode] = []  # those that ended in the latest iteration
-        self.at_rest = threading.RLock()  # while held, a3c's threads leave the weights alone
-        self.collector: Collector | AsynchronousTeam
-        if ALGORITHMS[self.config.algo].asynchronous:
-            self.collector = AsynchronousTeam(self.update, self._new_collector, self.at_rest)
+        self.furthest = 0  # the most steps that an unfinished episode has been seen to take
+        self.stopping = False
+        self.at_rest = threading.RLock()  # while it is held, no other thread moves the weights
+        self.wait: tuple[float, float] | None = None  # since and until when, for an environment
+        self._longest_batch = plan.planned_length
+        rows = self.config.num_envs * rollout_length(self.task, self.config)
+        new_collector = partial(Collector, self.task, self.config)
+        self.team: AsynchronousTeam | None = None
+        if self.config.algorithm.asynchronous:
+            self.team = AsynchronousTeam(self.student, rows, new_collector, self.at_rest)
         else:
-            self.collector = self._new_collector(self.agent, 0)
+            self.update, self.collector = Update(self.student, rows), new_collector(self.agent)
 
     def iterate(self, seconds: float = math.inf) -> dict[str, float]:
         """One collection and one update; gives the metrics by their TensorBoard tags."""
@@ -50,19 +59,29 @@ class Trainer:
         config, schedule = self.config, self.schedule
         self.agent.set_log_std_offset(schedule.log_std_offset(config, self.steps))
         request = Request(self.iterations, schedule.noise_correlation(config, self.steps), seconds)
-        rates = schedule.rates(config, self.steps)
-        if isinstance(self.collector, AsynchronousTeam):
-            collected, metrics = self.collector.next_update(request, rates)
-        else:
-            collected = self.collector.collect(request)
-            metrics = self._learn(collected, rates)
-        if not metrics.pop("finite", True) or not all(map(math.isfinite, metrics.values())):
+        dials = schedule.dials(config, self.steps)
+        learn = partial(self._learn, dials, self.iterations)
+        with self.waiting(seconds, config.backend == "gymnasium"):
+            if self.team:
+                collected, metrics = self.team.next_update(request, learn)
+            else:
+                collected = self.collector.collect(request)
+        if not self.team:
+            with self.at_rest:
+                metrics = learn(self.update, collected)
+        self.episodes, self.furthest = collected.episodes, max(self.furthest, collected.furthest)
+        if "finite" not in metrics:
+            return {}
+        if not metrics.pop("finite") or not all(map(math.isfinite, metrics.values())):
             raise self._diverged()
         self.steps += collected.steps
         self.iterations += 1
-        self.episodes = collected.episodes
-        metrics["policy/learning_rate"] = rates.policy
+        metrics["policy/learning_rate"] = dials.learning_rate
         return metrics | episode_metrics(self.episodes)
+
+    def stop(self) -> None:
+        """Makes this iteration the last. The run is saved, exported and scored as usual."""
+        self.stopping = True
 
     def policy(self) -> Policy:
         """A NumPy copy of the current policy."""
@@ -74,23 +93,38 @@ class Trainer:
     def state(self) -> Arrays:
         """All that training depends on, by name."""
         with self.at_rest:
-            variables = self.agent.variables | self.update.variables
-            arrays = {name: variable.numpy() for name, variable in variables.items()}
+            arrays = self.student.state()
         self._require_finite(arrays)
-        arrays |= {f"collector/{name}": array for name, array in self.collector.state.items()}
+        for group, carried in self._carried().items():
+            arrays |= {f"{group}/{name}": array.copy() for name, array in carried.items()}
         arrays["counters"] = np.array([self.steps, self.iterations])
         return arrays | {"schedule": np.array(self.schedule, np.float64)}
 
     def restore(self, state: Arrays) -> None:
-        for name, variable in (self.agent.variables | self.update.variables).items():
-            variable.assign(state[name])
-        self.collector.state = {name: state[f"collector/{name}"] for name in self.collector.state}
+        self.student.restore(state)
+        for group, carried in self._carried().items():
+            own = (name for name in state if name.startswith(f"{group}/"))
+            carried.update({name.partition("/")[2]: state[name].copy() for name in own})
         self.steps, self.iterations = state["counters"].tolist()
         self.schedule = Schedule(*state["schedule"].tolist())
         self.schedule = self.schedule.extended(self.steps, self.config.steps)
 
+    @contextmanager
+    def waiting(self, seconds: float, may_hang: bool = True) -> Iterator[None]:
+        """Marks a time in which the user's code runs, and the weights are whole."""
+        now = time.monotonic()
+        self.wait = (now, now + seconds) if may_hang else None
+        try:
+            yield
+        finally:
+            self.wait = None
+
+    def make_way(self) -> None:
+        if not self.team:
+            self.collector.make_way()
+
     def close(self) -> None:
-        self.collector.close()
+        (self.team or self.collector).close()
 
     def __enter__(self) -> Self:
         return self
@@ -98,15 +132,23 @@ class Trainer:
     def __exit__(self, *exception: object) -> None:
         self.close()
 
-    def _learn(self, collected: Collected, rates: Rates) -> dict[str, float]:
-        rollout = collected.rollout
-        if self.config.whole_episodes and len(collected.episodes) < self.config.num_envs:
+    def _carried(self) -> dict[str, Arrays]:
+        """Of the episodes in progress. Those of a3c's threads are not saved."""
+        if self.team:
+            return {}
+        return {"collector": self.collector.state, "critic_memory": self.update.critic_states}
+
+    def _learn(
+        self, dials: Dials, iteration: int, update: Update, collected: Collected
+    ) -> dict[str, float]:
+        config, length = self.config, len(collected.rollout.valid)
+        if not collected.steps or (config.whole_episodes and collected.furthest):
             return {}  # time ran out, and unfinished episodes have no return
-        if self.iterations == 0:  # warms the normaliser up
-            self.agent.policy.observe(flat(rollout.observations), flat(rollout.valid))
-        return self.update(
-            rollout, generator(self.config.seed, Stream.UPDATE, self.iterations), rates
-        )
+        if length > self._longest_batch:
+            if problem := memory.shortage(self.agent.blueprint, config, length):
+                raise TrainingError(f"The episodes have grown long. {problem}")
+            self._longest_batch = length
+        return update(collected.rollout, generator(config.seed, Stream.UPDATE, iteration), dials)
 
     def _require_finite(self, arrays: Arrays) -> None:
         if not all(np.isfinite(array).all() for array in arrays.values()):
@@ -118,21 +160,3 @@ class Trainer:
             f"Start a new run with a lower --learning-rate than {self.config.learning_rate:g} or "
             f"--critic-learning-rate than {self.config.critic_learning_rate:g}."
         )
-
-    def _new_collector(self, agent: Agent, index: int) -> Collector:
-        if self.config.backend == "compiled":
-            return CompiledCollector(self.task, self.config, agent.policy, index)
-        return ActorCollector(
-            self.task, self.config, lambda: agent.snapshot(with_value=False).weights, index
-        )
-
-
-def episode_metrics(episodes: list[Episode], prefix: str = "episode") -> dict[str, float]:
-    columns: dict[str, list[float]] = {
-        "return": [episode.total_reward for episode in episodes],
-        "length": [episode.length for episode in episodes],
-        "success_rate": [episode.success for episode in episodes if episode.success is not None],
-    }
-    return {
-        f"{prefix}/{name}": sum(values) / len(values) for name, values in columns.items() if values
-    }

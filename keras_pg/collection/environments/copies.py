@@ -1,155 +1,152 @@
-"""Environments side by side. Everything that one returns is checked here before it is used."""
+"""The adapter for Gymnasium environments: a copy for each column, stepped in turn."""
 
 import inspect
-import math
-from collections.abc import Iterable, Sequence
-from contextlib import ExitStack
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from contextlib import ExitStack, suppress
+from typing import Any
 
 import gymnasium as gym
 import numpy as np
 
-from keras_pg.collection.environments.source import Source
-from keras_pg.errors import EnvironmentFault
-from keras_pg.policy.observations import BadObservation, ObservationEncoding
+from keras_pg.collection.environments import randomness
+from keras_pg.collection.environments.batch import End, Misstep, Transition
+from keras_pg.collection.episodes import success_of
+from keras_pg.policy import masks
+from keras_pg.policy.actions import ActionEncoding
+from keras_pg.policy.observations import Inputs, ObservationEncoding
+from keras_pg.policy.spaces import BadObservation, Tree
 
-LARGEST_REWARD = float(np.finfo(np.float32).max)
-
-
-class Episode(NamedTuple):
-    total_reward: float
-    length: int
-    terminated: bool
-    cut: bool = False  # ended by us, because the environment never did
-    success: float | None = None  # as the last step's `info` reports it
+Env = gym.Env[Any, Any]
 
 
-class Transition(NamedTuple):
-    """One step of every environment, with zeros for those that were not stepped."""
+class Copies:
+    """Closes the environments that it is given.
 
-    next_observations: np.ndarray  # the true ones, even where an episode ended
-    rewards: list[float]
-    terminated: list[bool]
-    truncated: list[bool]
-    ended: dict[int, Episode]
+    With `turns` (this batch's first copy, and how many the run has), each copy skips the episodes
+    that are the others', so that together they walk through their data as one would.
+    """
 
-
-class Slot:
-    """One environment and its episode in progress."""
-
-    __slots__ = ("env", "length", "steps", "total_reward")
-
-    def __init__(self, env: gym.Env[Any, Any]) -> None:
-        self.env, self.steps, self.length, self.total_reward = env, 0, 0, 0.0
-
-
-class EnvironmentBatch(ExitStack):
-    """Closes every environment on exit. Episodes that reach `cut_at` steps are truncated."""
+    together = False
 
     def __init__(
-        self, source: Source, encoding: ObservationEncoding, count: int, cut_at: int | None
+        self,
+        envs: list[Env],
+        observations: ObservationEncoding,
+        actions: ActionEncoding,
+        turns: tuple[int, int] | None = None,
     ) -> None:
-        super().__init__()
-        self.name, self.encoding, self.cut_at = source.name, encoding, cut_at
-        self.observations = np.zeros((count, encoding.width), np.float32)
-        self.slots: list[Slot] = []
-        with ExitStack() as unfinished:
-            for _ in range(count):
-                self.slots.append(Slot(source.make()))
-                unfinished.callback(self.slots[-1].env.close)
-            if len({id(slot.env.unwrapped) for slot in self.slots}) < count:
-                raise EnvironmentFault(
-                    f"{self.name} returned the same environment twice. Make a new one on each "
-                    "call, or use --num-envs 1 --eval-every 0."
-                )
-            self.callback(self.slots.clear)  # some simulators are freed only when collected
-            self.enter_context(unfinished.pop_all())
+        self.envs, self.encoding, self.actions, self.count = envs, observations, actions, len(envs)
+        self.to_skip = [turns[0] + column if turns else 0 for column in range(self.count)]
+        self.others = turns[1] - 1 if turns else 0
+        self.active: list[int] = []
+        self.valid, self.once = np.zeros(self.count, bool), False
 
-    def reset(self, index: int, seed: int | None = None) -> None:
-        slot = self.slots[index]
-        if slot.steps == 0:
-            self._check_reset_signature(slot)
-        result = slot.env.reset(seed=seed)
-        if not (isinstance(result, tuple) and len(result) == 2 and isinstance(result[1], dict)):
-            raise self._fault(slot, f"reset returned {result!r:.200}, not (observation, info)")
-        slot.length, slot.total_reward = 0, 0.0
-        try:
-            self.encoding.write(result[0], self.observations, index)
-            self.encoding.check(self.observations[index : index + 1])
-        except BadObservation as error:
-            raise self._fault(slot, f"after reset, {error}") from None
+    @property
+    def first(self) -> Env:
+        return self.envs[0]
 
-    def step(self, actions: Sequence[Any], active: Iterable[int]) -> Transition:
-        count, write = len(self.slots), self.encoding.write
-        rows = np.zeros(self.observations.shape, np.float32)
-        rewards, terminations, truncations = [0.0] * count, [False] * count, [False] * count
-        ended = {}
-        for index in active:
-            slot = self.slots[index]
-            slot.steps += 1
-            result = slot.env.step(actions[index])
+    def reset(self, seeds: Sequence[int | None], once: bool) -> Inputs:
+        inputs, self.once = self.encoding.blank(self.count), once
+        self._activate(list(range(len(seeds))))
+        for column, seed in enumerate(seeds):
+            self._begin(column, inputs, seed)
+        return inputs
+
+    def restart(self, columns: Sequence[int], inputs: Inputs) -> Sequence[int]:
+        for column in columns:
+            self._begin(column, inputs)
+        return columns
+
+    def step(self, actions: Tree) -> Transition:
+        inputs, rewards = self.encoding.blank(self.count), np.zeros(self.count)
+        each, valid, ends = self.actions.split(actions, self.count), self.valid, []
+        envs, write, takes_mask = self.envs, self.encoding.write, self.encoding.takes_mask
+        for column in self.active:
+            result = envs[column].step(each[column])
             try:
                 observation, reward, terminated, truncated, info = result
-                write(observation, rows, index)
-                over = terminated or truncated
-            except BadObservation as error:
-                raise self._fault(slot, str(error)) from None
+                over = bool(terminated or truncated)
             except (TypeError, ValueError):
                 expected = "(observation, reward, terminated, truncated, info) with boolean flags"
-                raise self._fault(slot, f"step returned {result!r:.200}, not {expected}") from None
-            if not (isinstance(reward, float) and -LARGEST_REWARD < reward < LARGEST_REWARD):
-                reward = self._checked_reward(slot, reward)
-            rewards[index] = reward
-            slot.total_reward += reward
-            slot.length += 1
-            if over or slot.length == self.cut_at:
-                terminations[index], truncations[index] = bool(terminated), not terminated
-                ended[index] = Episode(
-                    float(slot.total_reward),
-                    slot.length,
-                    bool(terminated),
-                    not over,
-                    _success(info),
-                )
-        self._check_rows(rows)
-        self.observations = rows.copy() if ended else rows
-        return Transition(rows, rewards, terminations, truncations, ended)
+                raise Misstep(f"step returned {result!r:.200}, not {expected}") from None
+            rewards[column] = reward if isinstance(reward, float) else as_reward(reward)
+            if over:
+                final = None if terminated else self._final(column, observation, info)
+                ends.append(End(column, bool(terminated), final, success_of(info)))
+                if not self.once:
+                    self._begin(column, inputs)
+            else:
+                write(observation, inputs, column)
+                if takes_mask:
+                    self._write_mask(column, info, inputs, column)
+        if ends and self.once:
+            self._activate(sorted(set(self.active) - {end.column for end in ends}))
+        return Transition(inputs, rewards, valid, ends)
 
-    def _check_rows(self, rows: np.ndarray) -> None:
-        try:
-            self.encoding.check(rows)
-        except BadObservation as error:
-            culprit = int(np.argmin(self.encoding.legal(rows).all(axis=1)))
-            raise self._fault(self.slots[culprit], str(error)) from None
+    def call(self, name: str, arguments: Sequence[Any], keywords: dict[str, Any]) -> list[Any]:
+        return [env.get_wrapper_attr(name)(*arguments, **keywords) for env in self.envs]
 
-    def _checked_reward(self, slot: Slot, reward: Any) -> float:
-        try:
-            value = math.nan if isinstance(reward, str) else float(np.asarray(reward).item())
-        except (TypeError, ValueError):
-            value = math.nan
-        if not abs(value) < LARGEST_REWARD:
-            raise self._fault(slot, f"the reward is {reward!r:.200}, but must be one finite number")
-        return value
+    def close(self) -> None:
+        with ExitStack() as closing:
+            while self.envs:  # some simulators are freed only when collected
+                closing.callback(self.envs.pop().close)
 
-    def _check_reset_signature(self, slot: Slot) -> None:
-        signature = inspect.signature(slot.env.unwrapped.reset)
-        wrapped = slot.env is not slot.env.unwrapped  # wrappers always pass `options` on
-        try:
-            signature.bind(seed=0, **({"options": None} if wrapped else {}))
-        except TypeError:
-            raise self._fault(
-                slot,
-                f"it defines reset{signature}, but Gymnasium expects "
-                "reset(*, seed=None, options=None), returning (observation, info)",
-            ) from None
+    def _activate(self, columns: list[int]) -> None:
+        self.active, self.valid = columns, np.zeros(self.count, bool)
+        self.valid[columns] = True
 
-    def _fault(self, slot: Slot, problem: str) -> EnvironmentFault:
-        return EnvironmentFault(
-            f"{self.name}, at its step {slot.steps}: {problem}. "
-            "Correct the environment, or convert what it returns with --wrapper."
-        )
+    def _begin(self, column: int, inputs: Inputs, seed: int | None = None) -> None:
+        env = self.envs[column]
+        if seed is not None:
+            randomness.reseed(env, seed)
+        for _ in range(self.to_skip[column]):
+            env.reset(seed=seed)
+        self.to_skip[column] = self.others
+        observation, info = first_observation(env, seed)
+        self.encoding.write(observation, inputs, column)
+        if self.encoding.takes_mask:
+            self._write_mask(column, info, inputs, column)
+
+    def _final(self, column: int, observation: Any, info: Any) -> Inputs | None:
+        if observation is None:
+            return None
+        final = self.encoding.blank(1)
+        self.encoding.write(observation, final, 0)
+        if self.encoding.takes_mask:
+            with suppress(BadObservation):  # no action follows, so none has to be offered
+                self._write_mask(column, info, final, 0)
+        return self.encoding.unstuck(final)
+
+    def _write_mask(self, column: int, info: Any, inputs: Inputs, row: int) -> None:
+        mask: Any = self.encoding.mask
+        if mask.source == "method":
+            offered = self.envs[column].get_wrapper_attr("action_masks")()
+        else:
+            offered = info.get(masks.KEY)
+        inputs["mask"][row] = mask.flatten(offered)
 
 
-def _success(info: Any) -> float | None:
-    reported = info.get("is_success", info.get("success")) if isinstance(info, dict) else None
-    return None if reported is None else float(np.all(reported))
+def first_observation(env: Env, seed: int | None) -> tuple[Any, dict[str, Any]]:
+    result = env.reset(seed=seed)
+    if not (isinstance(result, tuple) and len(result) == 2 and isinstance(result[1], dict)):
+        raise Misstep(f"reset returned {result!r:.200}, not (observation, info)")
+    return result
+
+
+def require_modern_reset(env: Env) -> None:
+    signature = inspect.signature(env.unwrapped.reset)
+    wrapped = env is not env.unwrapped  # wrappers always pass `options` on
+    try:
+        signature.bind(seed=0, **({"options": None} if wrapped else {}))
+    except TypeError:
+        raise Misstep(
+            f"it defines reset{signature}, but Gymnasium expects "
+            "reset(*, seed=None, options=None), returning (observation, info)"
+        ) from None
+
+
+def as_reward(reward: Any) -> float:
+    with suppress(TypeError, ValueError, OverflowError):
+        if not isinstance(reward, str):
+            return float(reward if isinstance(reward, int) else np.asarray(reward).item())
+    raise Misstep(f"the reward is {reward!r:.200}, but must be one finite number")

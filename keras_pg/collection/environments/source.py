@@ -1,8 +1,8 @@
 """Turns the --env and --wrapper settings into something that builds the environment anywhere."""
 
+import copy
 import dataclasses
 import inspect
-import json
 import os
 import sys
 from collections.abc import Callable, Iterator, Mapping
@@ -11,17 +11,24 @@ from typing import Any
 import gymnasium as gym
 from gymnasium.envs.registration import EnvSpec, find_highest_version
 
+from keras_pg.collection.environments.wrappers import Lent, time_limits
 from keras_pg.collection.pools.processes import can_travel
-from keras_pg.errors import UsageError, did_you_mean
+from keras_pg.errors import EnvironmentFault, UsageError, did_you_mean
+from keras_pg.seeding import one_world
 from keras_pg.settings.config import Config
-from keras_pg.settings.references import import_location, import_name
+from keras_pg.settings.references import import_location, import_name, recorded_name
+from keras_pg.settings.user_code import digest_of_code
+from keras_pg.settings.values import read_keywords
+
+# The module that registers the ids that begin so.
+SUITES = {"ALE/": "ale_py", "MiniGrid-": "minigrid", "BabyAI-": "minigrid", "popgym-": "popgym"}
 
 
 @dataclasses.dataclass(frozen=True)
 class Source:
     """Holds classes and functions, not their names, so that cloudpickle can carry it to workers."""
 
-    name: str
+    name: str  # with its version, if it is an id
     create: Callable[..., Any]
     spec: EnvSpec | None
     stock_id: str | None  # the id, if it still names one of Gymnasium's own environments
@@ -29,21 +36,28 @@ class Source:
     max_episode_steps: int | None
     wrappers: tuple[tuple[Callable[..., Any], Mapping[str, Any]], ...]
     registrations: tuple[EnvSpec, ...]  # a worker lacks those that were made at run time
+    code: str  # a digest of the user's
 
     def with_kwargs(self, kwargs: Mapping[str, Any]) -> "Source":
         return dataclasses.replace(self, kwargs={**self.kwargs, **kwargs})
 
     def make(self) -> gym.Env[Any, Any]:
         gym.registry.update({spec.id: spec for spec in self.registrations})
-        kwargs = json.loads(json.dumps(self.kwargs))  # each instance may change its own copy
+        kwargs = copy.deepcopy(dict(self.kwargs))  # each instance may change its own
         registered = self.spec.kwargs if self.spec else {}
         _check_call(self.create, self.name, "--env-kwargs", **{**registered, **kwargs})
         try:
-            env = self._make_bare(kwargs)
+            with one_world():
+                env = self._make_bare(kwargs)
+                for wrap, keywords in self.wrappers:
+                    env = _require_env(wrap(env, **keywords), f"--wrapper {wrap!r}")
         except gym.error.DependencyNotInstalled as error:
             raise UsageError(f"{self.name} needs a package that is missing: {error}") from None
-        for wrap, keywords in self.wrappers:
-            env = _require_env(wrap(env, **keywords), f"--wrapper {wrap!r}")
+        except SystemExit as error:
+            raise EnvironmentFault(
+                f"{self.name} called sys.exit({error.code!r}) while it was made. If it reads the "
+                "command line, give it its arguments with --env-kwargs instead."
+            ) from None
         return env
 
     def _make_bare(self, kwargs: dict[str, Any]) -> gym.Env[Any, Any]:
@@ -52,21 +66,9 @@ class Source:
         env = _require_env(self.create(**kwargs), self.name)
         if self.max_episode_steps is None:
             return env
-        for wrapper in _time_limits(env):
+        for wrapper in time_limits(env):
             wrapper._max_episode_steps = self.max_episode_steps
         return gym.wrappers.TimeLimit(env, self.max_episode_steps)
-
-
-def time_limit_of(env: gym.Env[Any, Any]) -> int | None:
-    # TimeLimit has no public name for its limit, and `env.spec` may be None.
-    return min((int(wrapper._max_episode_steps) for wrapper in _time_limits(env)), default=None)
-
-
-def _time_limits(env: gym.Env[Any, Any]) -> Iterator[gym.wrappers.TimeLimit[Any, Any]]:
-    while isinstance(env, gym.Wrapper):
-        if isinstance(env, gym.wrappers.TimeLimit):
-            yield env
-        env = env.env
 
 
 def load_source(config: Config) -> Source:
@@ -78,14 +80,16 @@ def load_source(config: Config) -> Source:
     if os.getcwd() not in sys.path:
         sys.path.insert(0, os.getcwd())
     found = _find_environment(config.env) if isinstance(config.env, str) else config.env
-    name = config.env if isinstance(config.env, str) else getattr(found, "__name__", "function")
+    named = getattr(found, "unwrapped", found) if isinstance(found, gym.Env) else config.env
+    name = recorded_name(named).strip("<>")
     spec, stock_id = None, None
     if isinstance(found, EnvSpec):
         entry_point, stock_id = found.entry_point, found.id if _is_stock(found) else None
         create = import_name(entry_point) if isinstance(entry_point, str) else entry_point
         spec = dataclasses.replace(found, entry_point=create)
+        name += found.id[len(found.id.rpartition("-v")[0]) :] * name.endswith(found.name)
     else:
-        create = found
+        create = _copier(found) if isinstance(found, gym.Env) else found
     if not callable(create):
         raise UsageError(
             f"--env {name} is {create!r}. Expected a class or function that makes one."
@@ -94,8 +98,20 @@ def load_source(config: Config) -> Source:
         _require_env_class(create, name)
     wrappers = tuple(_load_wrapper(text) for text in config.wrapper)
     registrations = tuple(filter(can_travel, _registrations()))
-    kwargs, time_limit = config.env_kwargs, config.max_episode_steps
-    return Source(name, create, spec, stock_id, kwargs, time_limit, wrappers, registrations)
+    kwargs, limit = config.env_kwargs, config.max_episode_steps
+    maker = type(found.unwrapped) if isinstance(found, gym.Env) else create
+    code = digest_of_code([maker, *(wrap for wrap, _ in wrappers)])
+    return Source(name, create, spec, stock_id, kwargs, limit, wrappers, registrations, code)
+
+
+def _copier(env: gym.Env[Any, Any]) -> Callable[[], gym.Env[Any, Any]]:
+    """An instance that cannot be copied as it stands is used itself, as the only copy."""
+    try:
+        # EzPickle calls __init__ again, and so would lose what was changed since.
+        original = None if isinstance(env.unwrapped, gym.utils.EzPickle) else copy.deepcopy(env)
+    except Exception:  # objects refuse copying with all kinds of errors
+        original = None
+    return (lambda: Lent(env)) if original is None else (lambda: copy.deepcopy(original))
 
 
 def _is_stock(spec: EnvSpec) -> bool:
@@ -122,6 +138,11 @@ def _find_environment(reference: str) -> Any:
     for candidate in (reference, name, newest):
         if candidate in gym.registry:
             return gym.registry[candidate]
+    for prefix, suite in SUITES.items():
+        if not location and (
+            name.startswith(prefix) or (suite == "ale_py" and "NoFrameskip" in name)
+        ):
+            raise UsageError(f"{name} is registered by {suite}. Write --env {suite}:{name}")
     known = [*gym.registry, *(vars(module) if module else ())]
     raise UsageError(
         f"--env {reference}: no environment is called {name!r}.{did_you_mean(name, known, 3)} "
@@ -130,12 +151,14 @@ def _find_environment(reference: str) -> Any:
     )
 
 
-def _load_wrapper(text: str) -> tuple[Callable[..., Any], Mapping[str, Any]]:
+def _load_wrapper(text: Any) -> tuple[Callable[..., Any], Mapping[str, Any]]:
+    if callable(text):
+        return text, {}
     reference, brace, rest = text.partition("{")
     try:
-        keywords = json.loads(brace + rest) if brace else {}
-    except json.JSONDecodeError as error:
-        raise UsageError(f"--wrapper {text}: expected JSON after the name ({error}).") from None
+        keywords = read_keywords(brace + rest) if brace else {}
+    except ValueError as error:
+        raise UsageError(f"--wrapper {text}: after the name, {error}.") from None
     wrap = import_name(reference.rstrip(" :="))
     _check_call(wrap, reference, "--wrapper 'module:Name {\"keyword\": 1}'", None, **keywords)
     return wrap, keywords

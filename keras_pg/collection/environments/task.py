@@ -1,19 +1,26 @@
-"""What the trainer needs to know about an environment, found by trying one instance."""
+"""What the trainer needs to know about an environment, found by trying it."""
 
+import dataclasses
+from contextlib import ExitStack, closing
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any
 
-import gymnasium as gym
 import numpy as np
 
-from keras_pg.collection.environments.copies import EnvironmentBatch
-from keras_pg.collection.environments.source import Source, time_limit_of
+from keras_pg.collection.environments import wrappers
+from keras_pg.collection.environments.batch import Environments, Misstep
+from keras_pg.collection.environments.copies import Copies
+from keras_pg.collection.environments.encoding import find_encodings, needed_origin
+from keras_pg.collection.environments.probe import Habits, Probe
+from keras_pg.collection.environments.source import Source
 from keras_pg.collection.twins import why_no_twin
 from keras_pg.errors import EnvironmentFault, UsageError
 from keras_pg.policy.actions import ActionEncoding
+from keras_pg.policy.blueprint import Blueprint
 from keras_pg.policy.observations import ObservationEncoding
-from keras_pg.policy.spaces import describe, mismatch
+from keras_pg.policy.spaces import BadObservation, mismatch
 from keras_pg.seeding import Stream, generator, seeded_globals
+from keras_pg.settings.config import Config
 
 
 @dataclass(frozen=True)
@@ -22,73 +29,92 @@ class Task:
     observations: ObservationEncoding
     actions: ActionEncoding
     time_limit: int | None
-    cut_at: int | None  # where we end an episode, if there is no time limit
+    horizon: int  # the most steps that a whole episode can have
     solved_at: float | None
     render_modes: tuple[str, ...]
     why_no_twin: str | None
+    running_statistics: str | None  # a wrapper that keeps some
+    habits: Habits
 
     @property
-    def horizon(self) -> int:
-        """The most steps that a whole episode can have."""
-        return self.time_limit or self.cut_at or 0
+    def fingerprint(self) -> str:
+        """Of the user's code and of what it does. Either part may be empty."""
+        return f"{self.source.code}:{self.habits.behaviour}"
 
-    def open(self, count: int, *, cut: bool = True) -> EnvironmentBatch:
-        return EnvironmentBatch(self.source, self.observations, count, self.cut_at if cut else None)
+    def open(self, count: int, first_copy: int = 0, all_copies: int = 0) -> Environments:
+        """Training names its copies, so that those that walk through data can take turns."""
+        with ExitStack() as unfinished:
+            envs = [unfinished.enter_context(closing(self.source.make())) for _ in range(count)]
+            unfinished.pop_all()
+        return self.batch(
+            envs, (first_copy, all_copies) if self.habits.walks and all_copies else None
+        )
+
+    def batch(self, envs: list[Any], turns: tuple[int, int] | None = None) -> Environments:
+        adapter = Copies(envs, self.observations, self.actions, turns)
+        return Environments(self.source.name, adapter, self.observations, self.horizon)
+
+    def read_as(self, trained: "Blueprint | Task", subject: str) -> "Task":
+        """The same task, with its observations stored as a policy expects them."""
+        ours, theirs = self.observations, trained.observations
+        differences = {
+            "observation space": mismatch(theirs.tree, ours.tree, bounds=False),
+            "action space": mismatch(trained.actions.tree, self.actions.tree, bounds=True),
+        }
+        if theirs.mask and theirs.mask != ours.mask:
+            found = ours.mask.origin if ours.mask else "none"
+            differences["action mask"] = f"expected {theirs.mask.origin}, found {found}"
+        for role, difference in differences.items():
+            if difference:
+                raise UsageError(
+                    f"{subject} has another {role} than the policy: {difference}. "
+                    "Use an environment with the spaces that the policy is trained on."
+                )
+        return dataclasses.replace(self, observations=theirs)
 
 
-def inspect_task(source: Source, longest_episode: int) -> Task:
-    """Reads the spaces and takes one step, so that most mistakes show before a run is started."""
-    with seeded_globals(generator(0, Stream.CONSTRUCTION)):
-        env = source.make()
+def same_environment(one: str | None, other: str | None) -> bool:
+    """Whether two fingerprints agree in all that both know."""
+    parts = zip((one or ":").split(":"), (other or ":").split(":"), strict=True)
+    return all(a == b or not (a and b) for a, b in parts)
+
+
+def inspect_task(source: Source, config: Config, *, several: bool = True) -> Task:
+    """Shows most mistakes before a run is started. Unless `several`, it makes only one copy."""
+    with seeded_globals(generator(0, Stream.CONSTRUCTION)), ExitStack() as stack:
+        env = stack.enter_context(closing(source.make()))
         try:
-            task = _read(source, env, longest_episode)
-        finally:
-            env.close()
-        del env  # some simulators allow one instance, and free it only when it is collected
-        neutral = task.actions.decode(np.zeros((1, task.actions.width), np.float32), np)
+            task = _read(source, env, config)
+        except (Misstep, BadObservation, SystemExit) as error:
+            problem = "it called sys.exit()" if isinstance(error, SystemExit) else error
+            raise UsageError(
+                f"{source.name}, at its first reset: {problem}. "
+                "Correct the environment, or convert it with --wrapper."
+            ) from None
         try:
-            with task.open(1) as batch:
-                batch.reset(0, seed=int(Stream.CONSTRUCTION))
-                batch.step(task.actions.split(neutral, 1), [0])
+            probe = Probe(task.batch([env]), task.actions)
         except EnvironmentFault as fault:
             raise UsageError(str(fault)) from None
-    return task
+        trusted = source.stock_id is not None and not source.wrappers
+        habits = probe.habits((lambda: task.open(1)) if several else None, trusted)
+    encoding = task.observations
+    origin = needed_origin(encoding, np.array(probe.trial)[:, : encoding.reals])
+    encoding = ObservationEncoding(encoding.tree, encoding.pictures, encoding.mask, origin)
+    return dataclasses.replace(task, observations=encoding, habits=habits)
 
 
-class HasSpaces(Protocol):
-    @property
-    def observations(self) -> ObservationEncoding: ...
-
-    @property
-    def actions(self) -> ActionEncoding: ...
-
-
-def require_same_spaces(trained: HasSpaces, task: Task, subject: str) -> None:
-    differences = {
-        "observation": mismatch(trained.observations.tree, task.observations.tree, bounds=False),
-        "action": mismatch(trained.actions.tree, task.actions.tree, bounds=True),
-    }
-    for role, difference in differences.items():
-        if difference:
-            raise UsageError(
-                f"{subject} has another {role} space than the policy: {difference}. "
-                "Use an environment with the spaces that the policy is trained on."
-            )
-
-
-def _read(source: Source, env: gym.Env[Any, Any], longest_episode: int) -> Task:
-    for name in ("observation_space", "action_space"):
-        if getattr(env, name, None) is None:
-            raise UsageError(f"{source.name} has no {name}. Set self.{name} in its __init__.")
-    time_limit = time_limit_of(env)
-    threshold = getattr(env.unwrapped.spec, "reward_threshold", None)
+def _read(source: Source, env: Any, config: Config) -> Task:
+    time_limit = wrappers.time_limit_of(env)
+    observations, actions = find_encodings(source, env, config)
     return Task(
-        source=source,
-        observations=ObservationEncoding(describe(env.observation_space, "observation")),
-        actions=ActionEncoding(describe(env.action_space, "action")),
+        source,
+        observations,
+        actions,
         time_limit=time_limit,
-        cut_at=None if time_limit else longest_episode,
-        solved_at=float(threshold) if threshold is not None and np.isfinite(threshold) else None,
+        horizon=time_limit or config.longest_episode,
+        solved_at=wrappers.registered_threshold(env),
         render_modes=tuple(env.metadata.get("render_modes") or ()),
-        why_no_twin=why_no_twin(source, env),
+        why_no_twin=why_no_twin(source, env, observations.takes_mask),
+        running_statistics=wrappers.running_statistics(env),
+        habits=Habits(),
     )

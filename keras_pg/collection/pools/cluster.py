@@ -3,21 +3,17 @@
 import logging
 import os
 import socket
-import sys
-import sysconfig
 import threading
 from concurrent.futures import Future
-from pathlib import Path
-from types import ModuleType
 from typing import Any
 from urllib.parse import urlsplit
 
-import cloudpickle
-
 from keras_pg.collection.pools.processes import dumps
-from keras_pg.errors import UsageError
+from keras_pg.collection.pools.processes import loads as unpack
+from keras_pg.errors import UsageError, command_line
 
 SECONDS_TO_ANSWER, SECONDS_TO_JOIN = 3, 15
+NOT_JOINED = "what listens there is not Ray, or this machine is not one of its nodes"
 
 os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
 try:
@@ -48,7 +44,7 @@ def connect(address: str) -> None:
     try:
         joined.result(SECONDS_TO_JOIN)
     except Exception as error:
-        raise _unreachable(address, str(error) or "what listens there is not Ray") from None
+        raise _unreachable(address, str(error) or NOT_JOINED) from None
 
 
 def _require_answer(address: str) -> None:
@@ -63,33 +59,19 @@ def _require_answer(address: str) -> None:
 
 def _unreachable(address: str, reason: str) -> UsageError:
     return UsageError(
-        f"No Ray cluster answers at --cluster {address}: {reason}. "
-        "Give the address that `ray start --head` printed."
+        f"No Ray cluster answers at --cluster {address}: {reason.rstrip('.')}. "
+        "Give the address that `ray start --head` printed, and run keras-pg on a node of that "
+        "cluster. To make this machine one, run: "
+        + command_line(
+            "ray",
+            "start",
+            "--address",
+            "HOST:PORT" if address == "auto" else address,
+            "--num-cpus",
+            0,
+        )
     )
 
 
 def pack(value: Any) -> bytes:
-    """Pickles `value` along with the code of any module of the user's that it refers to."""
-    modules = [module for module in list(sys.modules.values()) if _is_the_users(module)]
-    for module in modules:
-        cloudpickle.register_pickle_by_value(module)
-    try:
-        return dumps(value)
-    finally:
-        for module in modules:
-            if module.__name__ in cloudpickle.list_registry_pickle_by_value():
-                cloudpickle.unregister_pickle_by_value(module)
-
-
-def unpack(packed: bytes) -> Any:
-    return cloudpickle.loads(packed)
-
-
-def _is_the_users(module: Any) -> bool:
-    """Python files outside any installation, which other nodes cannot be expected to have."""
-    file = vars(module).get("__file__") if type(module) is ModuleType else None
-    if not file or not file.endswith(".py") or module.__name__ not in sys.modules:
-        return False
-    installed = {"site-packages", "dist-packages"} & set(Path(file).parts)
-    standard = Path(file).is_relative_to(sysconfig.get_path("stdlib"))
-    return not (installed or standard or module.__name__.partition(".")[0] == "keras_pg")
+    return dumps(value, for_other_machines=True)

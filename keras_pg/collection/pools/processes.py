@@ -3,6 +3,7 @@
 import atexit
 import io
 import marshal
+import multiprocessing
 import os
 import signal
 import threading
@@ -18,6 +19,9 @@ import cloudpickle
 import loky
 import psutil
 from loky.process_executor import ShutdownExecutorError
+
+from keras_pg.seeding import one_world
+from keras_pg.settings.user_code import reproducible_by_import, user_modules
 
 CRASHES = (loky.BrokenProcessPool, ShutdownExecutorError)
 ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
@@ -39,7 +43,11 @@ class Child:
         threading.Thread(target=self._watch, daemon=True).start()
 
     def submit(self, function: Callable[..., Any], *arguments: Any) -> Future[Any]:
-        future: Future[Any] = self._executor.submit(_call, dumps((function, arguments)))
+        return self.submit_plain(_unpack_and_call, dumps((function, arguments)))
+
+    def submit_plain(self, function: Callable[..., Any], *arguments: Any) -> Future[Any]:
+        """Quicker, for what holds no code of the user's."""
+        future: Future[Any] = self._executor.submit(_call, function, arguments)
         return future
 
     def terminate(self) -> None:
@@ -66,16 +74,49 @@ class _Pickler(cloudpickle.Pickler):
         return super().reducer_override(value)
 
 
-def dumps(value: object) -> bytes:
-    """For other processes only: nothing that is pickled is ever written to a run."""
+def dumps(value: object, *, for_other_machines: bool = False) -> bytes:
+    """For other processes only: nothing that is pickled is ever written to a run.
+
+    A module of the user's goes along as it is in memory, unless an import gives the same.
+    """
+    carried = [
+        module
+        for name, module in user_modules().items()
+        if (for_other_machines or not reproducible_by_import(module))
+        and name not in cloudpickle.list_registry_pickle_by_value()
+    ]
+    for module in carried:
+        cloudpickle.register_pickle_by_value(module)
+    try:
+        return _pickled(value)
+    except Exception:  # a module may hold a lock or a connection, which an import makes anew
+        if for_other_machines:
+            raise
+    finally:
+        for module in carried:
+            cloudpickle.unregister_pickle_by_value(module)
+    return _pickled(value)
+
+
+def loads(pickled: bytes) -> Any:
+    with one_world():  # for the modules that this imports
+        return cloudpickle.loads(pickled)
+
+
+def _pickled(value: object) -> bytes:
     _Pickler(buffer := io.BytesIO()).dump(value)
     return buffer.getvalue()
+
+
+def can_start_processes() -> bool:
+    """The workers of a `multiprocessing.Pool` cannot."""
+    return not multiprocessing.current_process().daemon
 
 
 def can_travel(value: object) -> bool:
     """An exception is also rebuilt, which fails if its class takes arguments of its own."""
     try:
-        pickled = dumps(value)
+        pickled = _pickled(value)
         if isinstance(value, Exception):
             cloudpickle.loads(pickled)
     except Exception:  # objects refuse pickling with all kinds of errors
@@ -83,9 +124,13 @@ def can_travel(value: object) -> bool:
     return True
 
 
-def _call(job: bytes) -> Any:
+def _unpack_and_call(job: bytes) -> Any:
+    function, arguments = loads(job)
+    return function(*arguments)
+
+
+def _call(function: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
     try:
-        function, arguments = cloudpickle.loads(job)
         return function(*arguments)
     except Exception as error:
         if can_travel(error):

@@ -3,12 +3,11 @@
 import logging
 from collections.abc import Sequence
 from contextlib import suppress
+from typing import Any
 
 from keras_pg.collection.actor import SECONDS_TO_CLOSE, Actor, Assignment
 from keras_pg.collection.pools.cluster import connect, pack, ray, unpack
-from keras_pg.collection.rollout import Collected, Request
 from keras_pg.errors import EnvironmentFault, TrainingError
-from keras_pg.policy.inference import Arrays
 
 MOST_RESTARTS = 10
 
@@ -20,11 +19,11 @@ class HostedActor:
         self.assignment = assignment
         self.actor: Actor | None = None
 
-    def collect(self, weights: Arrays, request: Request) -> tuple[Collected, bool]:
-        """Also says whether this is the actor's first segment, as it is after a restart."""
+    def call(self, method: str, *arguments: Any) -> tuple[Any, bool]:
+        """Also says whether this is the actor's first call, as it is after a restart."""
         is_new = self.actor is None
         self.actor = self.actor or Actor(unpack(self.assignment))
-        return self.actor.collect(weights, request), is_new
+        return getattr(self.actor, method)(*arguments), is_new
 
     def close(self) -> None:
         if self.actor:
@@ -44,9 +43,9 @@ class RayPool:
         self.actors = [hosted.remote(pack(assignment)) for assignment in assignments]
         self.started = False
 
-    def collect(self, weights: Arrays, request: Request) -> list[Collected]:
+    def each(self, method: str, *arguments: Any) -> list[Any]:
         try:
-            answers = ray.get([actor.collect.remote(weights, request) for actor in self.actors])
+            answers = ray.get([actor.call.remote(method, *arguments) for actor in self.actors])
         except ray.exceptions.RayTaskError as error:
             if isinstance(error.cause, EnvironmentFault):
                 raise error.cause from None
@@ -63,7 +62,7 @@ class RayPool:
                 len(answers),
             )
         self.started = True
-        return [collected for collected, _ in answers]
+        return [answer for answer, _ in answers]
 
     def close(self) -> None:
         with suppress(ray.exceptions.RayError):

@@ -4,12 +4,11 @@ import atexit
 from collections.abc import Sequence
 from concurrent.futures import FIRST_EXCEPTION, Future, wait
 from contextlib import suppress
+from typing import Any
 
 from keras_pg.collection.actor import SECONDS_TO_CLOSE, Actor, Assignment
 from keras_pg.collection.pools.processes import CRASHES, Child
-from keras_pg.collection.rollout import Collected, Request
 from keras_pg.errors import TrainingError
-from keras_pg.policy.inference import Arrays
 
 _actor: Actor | None = None  # in a worker, the one that it hosts
 
@@ -18,11 +17,11 @@ def _start(assignment: Assignment) -> None:
     global _actor
     _actor = Actor(assignment)
     atexit.register(_close)
+    _actor.open()
 
 
-def _collect(weights: Arrays, request: Request) -> Collected:
-    assert _actor is not None
-    return _actor.collect(weights, request)
+def _call(method: str, *arguments: Any) -> Any:
+    return getattr(_actor, method)(*arguments)
 
 
 def _close() -> None:
@@ -38,11 +37,11 @@ class WorkerPool:
             for worker, assignment in zip(self.workers, assignments, strict=True)
         ]
 
-    def collect(self, weights: Arrays, request: Request) -> list[Collected]:
+    def each(self, method: str, *arguments: Any) -> list[Any]:
         try:
             for started in self.starting:
                 started.result()
-            futures = [worker.submit(_collect, weights, request) for worker in self.workers]
+            futures = [worker.submit_plain(_call, method, *arguments) for worker in self.workers]
             for future in wait(futures, return_when=FIRST_EXCEPTION).done:
                 future.result()  # raises without waiting for the other workers
             return [future.result() for future in futures]
@@ -56,7 +55,7 @@ class WorkerPool:
         closing: dict[int, Future[None]] = {}
         for index, worker in enumerate(self.workers):
             with suppress(*CRASHES):
-                closing[index] = worker.submit(_close)
+                closing[index] = worker.submit_plain(_close)
         wait(closing.values(), timeout=SECONDS_TO_CLOSE)
         for index, worker in enumerate(self.workers):
             worker.close(kill=index not in closing or not closing[index].done())

@@ -4,10 +4,23 @@ import importlib
 from contextlib import closing
 from typing import Any, Protocol
 
-import gymnasium as gym
-
 from keras_pg.collection.environments.source import Source
-from keras_pg.policy.distributions import Array
+from keras_pg.collection.environments.wrappers import UNSEEN, wrappers_of
+from keras_pg.policy.blueprint import Blueprint
+from keras_pg.policy.inference import Arrays
+from keras_pg.policy.network import Network
+from keras_pg.policy.numpy_ops import Array
+
+
+class Trainable(Protocol):
+    """What collection needs of the agent: a twin acts on its variables, an actor on a copy."""
+
+    blueprint: Blueprint
+    network: Network
+
+    def acting_weights(self) -> Arrays: ...
+
+    def traced(self, function: Any, key: Any) -> Any: ...
 
 
 class Twin(Protocol):
@@ -34,21 +47,18 @@ STOCK_TWINS = {
     "MountainCarContinuous-v0": ("mountain_car_continuous", "Continuous_MountainCarEnv"),
     "Pendulum-v1": ("pendulum", "PendulumEnv"),
 }
-HARMLESS_WRAPPERS = (
-    gym.wrappers.OrderEnforcing,
-    gym.wrappers.PassiveEnvChecker,
-    gym.wrappers.TimeLimit,
-)
 
 
-def why_no_twin(source: Source, env: gym.Env[Any, Any]) -> str | None:
+def why_no_twin(source: Source, env: Any, takes_mask: bool) -> str | None:
     """None only if a twin has exactly this environment's physics."""
-    while isinstance(env, gym.Wrapper):
-        if type(env) not in HARMLESS_WRAPPERS:
-            return f"it is wrapped in {type(env).__name__}"
-        env = env.env
+    for wrapper in wrappers_of(env):
+        if type(wrapper) not in UNSEEN:
+            return f"it is wrapped in {type(wrapper).__name__}"
+    env = env.unwrapped
     # Not inherited, since a subclass may have changed the physics.
     if "compiled_twin" in vars(type(env)):
+        if takes_mask and not hasattr(env.compiled_twin(), "action_masks"):
+            return "it offers a mask, and its twin has no action_masks(state)"
         return None
     if source.stock_id not in STOCK_TWINS or type(env).__name__ != STOCK_TWINS[source.stock_id][1]:
         return f"only {', '.join(STOCK_TWINS)} and classes that define compiled_twin() have one"

@@ -1,189 +1,181 @@
 """Collects on a twin: policy, physics and resets in one loop that XLA compiles."""
 
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from keras_pg.backend import Tensor, compiled, direct, tf
-from keras_pg.collection.environments.copies import Episode
+from keras_pg.backend import Tensor, compiled, tf
+from keras_pg.collection.actor import Assignment
 from keras_pg.collection.environments.task import Task
-from keras_pg.collection.rollout import Collected, Request, Rollout
-from keras_pg.collection.twins import load_twin
+from keras_pg.collection.episodes import Tally
+from keras_pg.collection.noise import hold
+from keras_pg.collection.rollout import Collected, Request, Rollout, Stops, firsts
+from keras_pg.collection.stagger import due_for_restart
+from keras_pg.collection.twins import Trainable, load_twin
 from keras_pg.errors import EnvironmentFault
-from keras_pg.policy import tensor_ops
-from keras_pg.policy.distributions import sample
+from keras_pg.policy import numpy_ops, tensor_ops
 from keras_pg.policy.inference import Arrays
-from keras_pg.policy.network import PolicyNetwork
-from keras_pg.policy.noise import hold
+from keras_pg.policy.observations import Inputs
 from keras_pg.policy.spaces import part_at
 from keras_pg.seeding import Stream, generator
-from keras_pg.settings.config import Config
+from keras_pg.settings.config import Settings
 
 
 class Step(NamedTuple):
     """One step of every environment."""
 
-    state: Tensor
     samples: Tensor
     rewards: Tensor
-    next_state: Tensor
     terminated: Tensor
-    length: Tensor  # of the episode so far, this step included
-    total_reward: Tensor
+    physics: Tensor  # the twin's state afterwards
+    memory: Tensor  # and the policy's
 
 
 def tensor_seed(rng: np.random.Generator) -> np.ndarray:
     return rng.integers(2**30, size=2, dtype=np.int32)
 
 
-def step_seed(seed: Tensor, time: Tensor) -> Tensor:
-    return seed + tf.stack([0, 1 + time])
-
-
 class Simulation:
     """The policy acting on a twin."""
 
-    def __init__(self, task: Task, policy: PolicyNetwork) -> None:
-        self.task, self.policy, self.twin = task, policy, load_twin(task.source)
+    def __init__(self, task: Task, agent: Trainable) -> None:
+        self.task, self.agent, self.twin = task, agent, load_twin(task.source)
 
-    def observe(self, state: Tensor) -> Tensor:
-        observation, encoding = self.twin.observe(state), self.task.observations
+    def compile(self, function: Callable[..., Any], *shape: Any) -> Any:
+        """Runs on a shipped twin share what is compiled."""
+        stock_id = self.task.source.stock_id
+        return self.agent.traced(
+            compiled(function), stock_id and (function.__name__, stock_id, shape)
+        )
+
+    def observe(self, physics: Tensor) -> Inputs:
+        observation, encoding = self.twin.observe(physics), self.task.observations
+        real = tf.float32 if encoding.origin is None else tf.float64
         values = [
-            tf.cast(part_at(observation, path), tf.int64 if leaf.discrete else tf.float32)
-            for path, leaf, _ in encoding.parts
+            tf.cast(part_at(observation, path), tf.int64 if leaf.discrete else real)
+            for path, leaf in encoding.parts
         ]
-        return encoding.join(values, tensor_ops)
+        inputs = encoding.join(tensor_ops, values)
+        if encoding.takes_mask:
+            allowed = tf.cast(self.twin.action_masks(physics), tf.bool)  # type: ignore[attr-defined]
+            inputs["mask"] = tf.reshape(allowed, (physics.shape[0], -1))
+        return inputs
 
-    def step(
-        self, state: Tensor, length: Tensor, total: Tensor, noise: Tensor | None, seed: Tensor
-    ) -> Step:
-        distribution = self.policy(self.policy.features(self.observe(state)))
-        samples = sample(distribution, noise, tensor_ops)
-        actions = self.task.actions.decode(samples, tensor_ops)
-        next_state, rewards, terminated = self.twin.step(state, actions, seed)
-        rewards = tf.reshape(tf.cast(rewards, tf.float32), length.shape)
-        terminated = tf.reshape(tf.cast(terminated, tf.float32), length.shape)
-        return Step(state, samples, rewards, next_state, terminated, length + 1, total + rewards)
-
-    def episodes(self, totals: np.ndarray, lengths: np.ndarray, ends: np.ndarray) -> list[Episode]:
-        cut_at = self.task.cut_at
-        return [
-            Episode(total, int(length), bool(terminated), length == cut_at and not terminated)
-            for total, length, terminated in np.stack([totals, lengths, ends], axis=1).tolist()
-        ]
+    def step(self, physics: Tensor, memory: Tensor, noise: Any, seed: Tensor, time: Tensor) -> Step:
+        samples, memory = self.agent.network.act(self.observe(physics), memory, noise)
+        actions = self.task.actions.decode(tensor_ops, samples)
+        after, *outcome = self.twin.step(physics, actions, seed + tf.stack([0, 1 + time]))
+        rewards, terminated = (
+            tf.reshape(tf.cast(x, tf.float32), physics.shape[:1]) for x in outcome
+        )
+        return Step(samples, rewards, terminated, after, memory)
 
 
-class CompiledCollector:
-    def __init__(self, task: Task, config: Config, policy: PolicyNetwork, index: int = 0) -> None:
-        self.simulation, self.config, self.index = Simulation(task, policy), config, index
-        self.steps = task.horizon if config.whole_episodes else config.rollout_steps
-        self.limit = task.horizon if config.whole_episodes else task.time_limit or np.inf
-        rng = generator(config.seed, Stream.CONSTRUCTION, index)
+class TwinActor:
+    """`state` is all that it carries, so a resumed run goes on exactly."""
+
+    def __init__(self, assignment: Assignment, settings: Settings, agent: Trainable) -> None:
+        self.job, task = assignment, assignment.task
+        self.simulation, self.count = Simulation(task, agent), len(assignment.copies)
+        self.once, self.steps = settings.whole_episodes, assignment.rollout_steps or task.horizon
+        self.limit = task.horizon if self.once else task.time_limit or np.inf
+        rng = generator(settings.seed, Stream.CONSTRUCTION, assignment.index)
         self.state: Arrays = {
-            "physics": self.simulation.twin.reset(config.num_envs, tensor_seed(rng)).numpy(),
-            "length": np.zeros(config.num_envs, np.float32),
-            "total_reward": np.zeros(config.num_envs, np.float32),
-            "noise": task.actions.noise(rng, config.num_envs),
+            "physics": self._starts(self.count, rng),
+            "length": np.zeros(self.count),
+            "total_reward": np.zeros(self.count),
+            "noise": task.actions.noise(numpy_ops, rng, self.count),
         }
-        self._unroll = direct(compiled(self.unroll))
+        if size := agent.blueprint.state_size:
+            self.state["memory"] = np.zeros((self.count, size), np.float32)
+        self._unroll = self.simulation.compile(self.unroll, self.limit, self.once)
 
-    def collect(self, request: Request) -> Collected:
-        task, state = self.simulation.task, self.state
-        rng = generator(self.config.seed, Stream.TRAINING, self.index, request.iteration)
-        fresh = task.actions.noise(rng, self.steps, self.config.num_envs)
+    def collect(self, _: Arrays, request: Request) -> Collected:
+        job, state, tally = self.job, self.state, Tally(self.count)
+        rng = generator(job.seed, Stream.TRAINING, job.index, request.iteration)
+        fresh = job.task.actions.noise(numpy_ops, rng, self.steps, self.count)
         noise = hold(rng, fresh, state["noise"], request.noise_correlation)
-        carried = state["physics"], state["length"], state["total_reward"]
-        rollout, carried, tally, finite = self._unroll(carried, noise, tensor_seed(rng))
-        if not finite.numpy():
-            raise EnvironmentFault(
-                f"The twin of {task.source.name} gave a reward or observation that is not finite, "
-                f"in iteration {request.iteration}. Correct it, or use --backend gymnasium."
-            )
-        physics, length, total = (part.numpy() for part in carried)
-        self.state = {
-            "physics": physics,
-            "length": length,
-            "total_reward": total,
-            "noise": noise[-1],
-        }
-        valid, ended, *outcomes = tally.numpy()
-        episodes = self.simulation.episodes(*(outcome[ended > 0] for outcome in outcomes))
-        return Collected(rollout, episodes, int(np.count_nonzero(valid)))
+        memory = state.get("memory", np.zeros((self.count, 0), np.float32)) * (not self.once)
+        if not self.once:
+            tally.length, tally.total_reward = state["length"], state["total_reward"]
+        carried = state["physics"], memory, tally.length.astype(np.float32)
+        outputs = self._unroll(carried, noise, tensor_seed(rng))
+        before, after, record, physics, kept = tf.nest.map_structure(np.array, outputs)
+        samples, (rewards, terminated, truncated, valid) = record[0], record[1]
+        if not all(np.isfinite(x).all() for x in (rewards, before["numbers"])):
+            raise self._not_finite(request)
 
-    def unroll(
-        self, carried: tuple[Tensor, ...], noise: Tensor, seed: Tensor
-    ) -> tuple[Rollout, tuple[Tensor, ...], Tensor, Tensor]:
-        simulation, steps, count = self.simulation, self.steps, self.config.num_envs
+        first = firsts(tally.length == 0, terminated + truncated, valid)
+        cut_off = truncated * valid > 0
+        cut_off[-1] |= first[-1] == 0
+        times, columns = (axis.astype(np.int32) for axis in np.nonzero(cut_off))
+        finals = job.task.observations.unstuck({n: a[times, columns] for n, a in after.items()})
+        if not np.isfinite(finals["numbers"]).all():
+            raise self._not_finite(request)
+        flags = terminated, truncated, valid, first[:-1]
+        rollout = Rollout(before, samples, rewards, *flags, memory, Stops(times, columns, finals))
+        cut = zip(*np.nonzero(truncated * (job.task.time_limit is None)), strict=True)
+        episodes = tally.add(rewards, *flags[:3], {place: {"cut": True} for place in cut})
+
+        if not self.once and job.task.time_limit:
+            age = (request.iteration + 1) * self.steps
+            due = due_for_restart(tally.length, age, self.steps, job.task.time_limit, job.places)
+            if due.size:
+                physics[due], kept[due] = self._starts(self.count, rng)[due], 0
+                tally.forget(due)
+        state.update(physics=physics, noise=noise[-1])
+        state.update(length=tally.length, total_reward=tally.total_reward)
+        state.update({"memory": kept} if kept.size else {})
+        return Collected(rollout, episodes, int(valid.sum()), int(tally.length.max()))
+
+    def unroll(self, carried: tuple[Tensor, ...], noise: Tensor, seed: Tensor) -> tuple[Any, ...]:
+        simulation, steps, count = self.simulation, self.steps, self.count
         # Drawing every start that might be needed is cheaper than drawing inside the loop.
         starts = tf.reshape(simulation.twin.reset(steps * count, seed), (steps, count, -1))
-        if self.config.whole_episodes:
-            carried = starts[-1], tf.zeros(count), tf.zeros(count)
-        widths = [starts.shape[-1], simulation.task.actions.width, 1, starts.shape[-1], 1, 1, 1]
+        if self.once:
+            carried = starts[-1], *carried[1:]
+        widths = [starts.shape[-1], starts.shape[-1], simulation.task.actions.width, 3]
 
         def advance(time: Tensor, carried: tuple[Tensor, ...], log: tf.TensorArray) -> tuple:
-            state, length, total = carried
-            step = simulation.step(state, length, total, noise[time], step_seed(seed, time))
-            goes_on = (step.terminated == 0) & (step.length < self.limit)
+            physics, memory, length = carried[0], carried[1], carried[2] + 1
+            step = simulation.step(physics, memory, noise[time], seed, time)
+            goes_on = (step.terminated == 0) & (length < self.limit)
             carried = (
-                tf.where(goes_on[:, None], step.next_state, starts[time]),
-                tf.where(goes_on, step.length, 0.0),
-                tf.where(goes_on, step.total_reward, 0.0),
+                tf.where(goes_on[:, None], step.physics, starts[time]),
+                tf.where(goes_on[:, None], step.memory, 0.0),
+                tf.where(goes_on, length, 0.0),
             )
-            record = tf.concat([tf.reshape(part, (count, -1)) for part in step], axis=1)
-            return time + 1, carried, log.write(time, record)
+            outcome = (part[:, None] for part in (step.rewards, step.terminated, length))
+            row = tf.concat([physics, step.physics, step.samples, *outcome], axis=1)
+            return time + 1, carried, log.write(time, row)
 
         log = tf.TensorArray(tf.float32, steps, element_shape=(count, sum(widths)))
         _, carried, log = tf.while_loop(lambda time, *_: time < steps, advance, (0, carried, log))
-        state, samples, rewards, next_state, *flags = tf.split(log.stack(), widths, axis=-1)
-        rewards, terminated, length, total = (part[..., 0] for part in (rewards, *flags))
+        *states, samples, outcome = tf.split(log.stack(), widths, axis=-1)
+        rewards, terminated, length = tf.unstack(outcome, axis=-1)
         truncated = tf.cast(length >= self.limit, tf.float32) * (1 - terminated)
         valid = tf.ones_like(rewards)
-        if self.config.whole_episodes:  # the first episode is the one whose length equals the time
+        if self.once:  # the first episode is the one whose length equals the time
             valid = tf.cast(length == tf.range(1.0, steps + 1)[:, None], tf.float32)
         before, after = (
-            tf.reshape(
-                simulation.observe(tf.reshape(part, (steps * count, -1))), (steps, count, -1)
+            tf.nest.map_structure(
+                lambda rows: tf.reshape(rows, (steps, count, *rows.shape[1:])),
+                simulation.observe(tf.reshape(part, (steps * count, -1))),
             )
-            for part in (state, next_state)
+            for part in states
         )
-        rollout = Rollout(before, samples, rewards, after, terminated, truncated, valid)
-        tally = tf.stack([valid, valid * (terminated + truncated), total, length, terminated])
-        finite = [tf.reduce_all(tf.math.is_finite(part)) for part in (before, rewards, after)]
-        return rollout, carried, tally, tf.reduce_all(finite)
+        record = samples, tf.stack([rewards, terminated, truncated, valid])
+        return before, after, record, *carried[:2]
 
     def close(self) -> None:
         """A twin holds nothing open."""
 
+    def _starts(self, count: int, rng: np.random.Generator) -> np.ndarray:
+        return np.array(self.simulation.twin.reset(count, tensor_seed(rng)))
 
-class CompiledEvaluator:
-    """Plays the same `count` starts to their end, with the policy's most likely actions."""
-
-    def __init__(self, task: Task, policy: PolicyNetwork, count: int, seed: int) -> None:
-        self.simulation, self.count = Simulation(task, policy), count
-        self.seed = tensor_seed(generator(seed, Stream.SELECTION))
-        self._play = compiled(self.play)
-
-    def __call__(self) -> list[Episode]:
-        return self.simulation.episodes(*(part.numpy() for part in self._play(self.seed)))
-
-    def play(self, seed: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        def unfinished(time: Tensor, state: Tensor, *tally: Tensor) -> Tensor:
-            return (time < self.simulation.task.horizon) & tf.reduce_any(tally[-1] == 0)
-
-        def advance(
-            time: Tensor, state: Tensor, total: Tensor, length: Tensor, ends: Tensor
-        ) -> tuple:
-            step = self.simulation.step(state, length, total, None, step_seed(seed, time))
-            over = ends > 0
-            return (
-                time + 1,
-                tf.where(over[:, None], state, step.next_state),
-                tf.where(over, total, step.total_reward),
-                tf.where(over, length, step.length),
-                tf.maximum(ends, step.terminated),
-            )
-
-        zeros = tf.zeros(self.count)
-        start = 0, self.simulation.twin.reset(self.count, seed), zeros, zeros, zeros
-        _, _, totals, lengths, ends = tf.while_loop(unfinished, advance, start)
-        return totals, lengths, ends
+    def _not_finite(self, request: Request) -> EnvironmentFault:
+        return EnvironmentFault(
+            f"The twin of {self.job.task.source.name} gave a reward or observation that is not "
+            f"finite, in iteration {request.iteration}. Correct it, or use --backend gymnasium."
+        )

@@ -1,15 +1,6 @@
-"""Exploration noise. Both backends draw it here, in NumPy, ahead of the steps that use it."""
+"""Exploration noise that lasts. Both backends draw it in NumPy, ahead of the steps."""
 
 import numpy as np
-
-
-def white_noise(
-    rng: np.random.Generator, shape: tuple[int, ...], normals: int, gumbels: int
-) -> np.ndarray:
-    """Independent draws, [*shape, normals + gumbels]."""
-    normal = rng.standard_normal((*shape, normals), np.float32)
-    uniform = np.maximum(rng.random((*shape, gumbels), np.float32), np.float32(1e-20))
-    return np.concatenate([normal, -np.log(-np.log(uniform))], axis=-1)
 
 
 def hold(

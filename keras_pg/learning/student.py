@@ -1,0 +1,50 @@
+"""An agent with all that its learning accumulates: optimisers and running statistics."""
+
+from keras_pg.backend import Tensor, keras, tf
+from keras_pg.learning.agent import Agent
+from keras_pg.learning.descent import Descent
+from keras_pg.learning.moments import Moments
+from keras_pg.learning.normaliser import Normaliser
+from keras_pg.policy.inference import Arrays
+from keras_pg.settings.schedule import Dials
+
+
+class Student:
+    def __init__(self, agent: Agent) -> None:
+        self.agent, self.normaliser, settings = agent, Normaliser(agent.blueprint), agent.settings
+        with tf.device(agent.device):
+            self.weight_moments = Moments("weight_moments")
+            self.policy = Descent("policy", agent.trainable("policy"), settings)
+            # All critics share one, so this has one entry or none.
+            self.critics = (
+                [Descent("critic", agent.trainable(*agent.scales), settings)]
+                if agent.scales
+                else []
+            )
+        owners = self.weight_moments, *(d.optimizer for d in (self.policy, *self.critics))
+        self.variables: dict[str, keras.Variable] = agent.variables | {
+            variable.path: variable for owner in owners for variable in owner.variables
+        }
+
+    def all_variables(self) -> list[tf.Variable]:
+        scratch = [descent.move for descent in (self.policy, *self.critics)]
+        return [variable.value for variable in (*self.variables.values(), *scratch)]
+
+    def state(self) -> Arrays:
+        arrays = {name: variable.numpy() for name, variable in self.variables.items()}
+        return arrays | {name: array.copy() for name, array in self.normaliser.state.items()}
+
+    def restore(self, state: Arrays) -> None:
+        for name, variable in self.variables.items():
+            variable.assign(state[name])
+        self.normaliser.state = {name: state[name].copy() for name in self.normaliser.state}
+
+    def set_rates(self, dials: Dials) -> None:
+        self.policy.optimizer.learning_rate.assign(dials.learning_rate)
+        for descent in self.critics:
+            descent.optimizer.learning_rate.assign(dials.critic_learning_rate)
+
+    def weights_are_finite(self) -> Tensor:
+        weights = [v for v in self.agent.variables.values() if v.dtype == "float32"]
+        everything = tf.concat([tf.reshape(weight, [-1]) for weight in weights], axis=0)
+        return tf.cast(tf.reduce_all(tf.math.is_finite(everything)), tf.float32)

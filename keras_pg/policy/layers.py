@@ -1,0 +1,52 @@
+"""Each layer's arithmetic, on NumPy arrays or on tensors as `xp` says."""
+
+from collections.abc import Callable
+from typing import Literal, NamedTuple
+
+from keras_pg.policy.numpy_ops import Array, Ops
+
+Layer = Callable[[Array], Array]  # one of the functions below, with its weights
+
+
+class LayerPlan(NamedTuple):
+    """A layer as data. Its weights are `name/kernel` and `name/bias`."""
+
+    name: str
+    kernel: tuple[int, ...]  # [inputs, outputs], after [height, width] in a convolution
+    start: Literal["zero", "first", "hidden", "gates", "recurrent"] = "zero"
+    stride: int = 0  # of a convolution
+
+
+def dense(xp: Ops, kernel: Array, bias: Array, inputs: Array) -> Array:
+    """y = x W + b"""
+    return xp.dot(inputs, kernel) + bias
+
+
+def convolution(xp: Ops, kernel: Array, bias: Array, stride: int, pictures: Array) -> Array:
+    """The same on each patch of [B, height, width, channels], padded so that no edge is lost."""
+    missing = [(kernel.shape[0] - side) % stride for side in pictures.shape[1:3]]
+    if any(missing):
+        pictures = xp.pad_end(pictures, *missing)
+    return xp.convolve(pictures, kernel, stride) + bias
+
+
+def gru(xp: Ops, recurrent: Layer, gates: Array, state: Array) -> Array:
+    """h′ = z h + (1 − z) tanh(xₙ + r hₙ), with z = σ(x_z + h_z) and r = σ(xᵣ + hᵣ).
+
+    `gates` holds the input's three shares, and `recurrent` gives the state's (Cho et al., 2014).
+    """
+    size, own = state.shape[-1], recurrent(state)
+    opened = xp.sigmoid(gates[:, : 2 * size] + own[:, : 2 * size])
+    keep, read = opened[:, :size], opened[:, size:]
+    candidate = xp.tanh(gates[:, 2 * size :] + read * own[:, 2 * size :])
+    return candidate + keep * (state - candidate)
+
+
+def activate(xp: Ops, activation: str, values: Array) -> Array:
+    return xp.tanh(values) if activation == "tanh" else xp.maximum(values, 0.0)
+
+
+def one_hot(xp: Ops, indices: Array, options: int) -> Array:
+    """[B, choices] to [B, choices, options]."""
+    levels = xp.asarray(xp.arange(options), "float32")
+    return xp.asarray(xp.equal(indices[:, :, None], levels), "float32")

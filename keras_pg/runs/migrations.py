@@ -1,0 +1,76 @@
+"""All that is known of earlier formats. Each function gives today's form of what it is handed."""
+
+import json
+from typing import Any
+
+import numpy as np
+
+from keras_pg.policy import spaces
+from keras_pg.policy.actions import ActionEncoding
+from keras_pg.policy.blueprint import Blueprint
+from keras_pg.policy.inference import Arrays
+from keras_pg.policy.observations import ObservationEncoding
+
+FORMAT_VERSION = 2
+
+# What format 1 did, where there is now a setting.
+IMPLIED_BY_FORMAT_1 = {
+    "action_mask": "off",
+    "memory": "none",
+    "memory_size": 64,
+    "images": "flat",
+    "device": "cpu",
+    "eager": False,
+}
+
+
+def settings(recorded: dict[str, Any]) -> dict[str, Any]:
+    """config.toml states no version, but only format 1 lacks `action_mask`."""
+    if "action_mask" in recorded:
+        return recorded
+    import gymnasium as gym  # here, so that `load` needs NumPy alone
+
+    migrated = IMPLIED_BY_FORMAT_1 | recorded
+    if "entropy_bonus" in recorded:  # the first release had no schedule for it
+        migrated.setdefault("final_entropy_bonus", recorded["entropy_bonus"])
+    # It copied the registry's threshold, whatever had become of the task.
+    spec = gym.registry.get(recorded.get("env", "").rpartition(":")[2])
+    if spec and spec.reward_threshold == recorded.get("solved_at"):
+        migrated.pop("solved_at", None)
+    return migrated
+
+
+def policy(arrays: Arrays, version: int) -> Arrays:
+    """Format 1's header held the spaces, and left the architecture to the weights' names."""
+    if version > 1:
+        return arrays
+    header = json.loads(arrays["header"].item())
+
+    def sizes(role: str) -> list[int]:
+        depth = sum(name.startswith(f"{role}_hidden_") for name in arrays) // 2
+        return [len(arrays[f"{role}_hidden_{layer}/bias"]) for layer in range(depth)]
+
+    learned = "parameter" if "policy/log_std" in arrays else "fixed"
+    blueprint = Blueprint(
+        ObservationEncoding(spaces.from_json(header["observations"])),
+        ActionEncoding(spaces.from_json(header["actions"])),
+        hidden_sizes=sizes("policy"),
+        critic_hidden_sizes=sizes("v"),
+        activation=header["activation"],
+        std="network" if "policy_std/kernel" in arrays else learned,
+        normalised="normaliser/scale" in arrays,
+        critics=["v"] * ("v_output/kernel" in arrays),
+    )
+    return arrays | {"header": np.array(blueprint.to_json().encode())}
+
+
+def state(arrays: Arrays, version: int) -> Arrays:
+    """Format 1 kept no sample of observations. An empty one leaves its normalisation as it was."""
+    if version > 1 or "observation_moments/mean" not in arrays:
+        return arrays
+    reals = len(arrays["observation_moments/mean"])
+    return arrays | {
+        "observation_moments/sample": np.zeros((reals, 0), np.float32),
+        "observation_moments/bulk": np.zeros((2, reals)),
+        "observation_moments/fell": np.ones(reals, bool),
+    }

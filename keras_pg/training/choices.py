@@ -1,0 +1,78 @@
+"""The settings that follow from the environment. None needs a stopwatch, so a command repeats."""
+
+import loky
+
+from keras_pg.collection.environments.task import Task
+from keras_pg.collection.pools.processes import can_start_processes, can_travel
+from keras_pg.collection.twins import STOCK_TWINS
+from keras_pg.errors import UsageError
+from keras_pg.settings.config import Config, Settings
+from keras_pg.settings.layering import Layer, usual_eval_every
+from keras_pg.settings.references import load_algorithm
+
+# Below this many steps per worker and iteration, messages cost more than a second core saves.
+STEPS_WORTH_A_WORKER = 256
+
+
+def suited_to(task: Task) -> Layer:
+    """Defaults that an algorithm or a preset may still change."""
+    if task.observations.pictures:  # a pass over pictures costs a hundred over numbers
+        return {"epochs": 4, "refresh_advantages": False}
+    return {}
+
+
+def complete(config: Config, task: Task, given: Layer) -> Settings:
+    backend = _backend(config, task)
+    if task.habits.why_alone and backend == "gymnasium":
+        config = config.model_copy(update=_one_to_a_process(config, given))
+    defaults = {
+        "workers": 0 if backend == "compiled" else _workers(config, task),
+        # Held noise finds sparse rewards, but on choices it can lock in a poor habit.
+        "noise_correlation": 0.0 if task.actions.categoricals else 0.95,
+        "eval_every": usual_eval_every(config.steps),
+        "selection_episodes": 500,
+    }
+    chosen: Layer = {
+        name: value for name, value in defaults.items() if getattr(config, name) is None
+    }
+    if not selects_on_twin(backend, config) and not given.get("selection_episodes"):
+        # A preset's count for a twin, where episodes cost next to nothing, would take hours here.
+        tuned = None if task.source.stock_id in STOCK_TWINS else config.selection_episodes
+        chosen["selection_episodes"] = min(tuned or 10, config.eval_episodes)
+    if isinstance(config.env, str):
+        chosen["env"] = task.source.name
+    return Settings.model_validate(dict(config) | chosen | {"backend": backend})
+
+
+def selects_on_twin(backend: str, config: Config) -> bool:
+    """A twin knows nothing of keyword arguments that only evaluation uses."""
+    return backend == "compiled" and not config.eval_env_kwargs
+
+
+def _backend(config: Config, task: Task) -> str:
+    obstacle = task.why_no_twin
+    if config.workers or config.cluster:
+        obstacle = obstacle or "--workers and --cluster step Gymnasium environments"
+    if config.backend == "compiled" and obstacle:
+        raise UsageError(
+            f"--backend compiled cannot run {task.source.name}: {obstacle}. Use --backend auto."
+        )
+    return "gymnasium" if obstacle or config.backend == "gymnasium" else "compiled"
+
+
+def _one_to_a_process(config: Config, given: Layer) -> Layer:
+    """Fewer copies take longer rollouts, so that a batch keeps its size."""
+    count = given.get("num_envs") or config.workers or 1
+    steps = given.get("rollout_steps") or max(config.num_envs // count, 1) * config.rollout_steps
+    workers = count if config.workers is None and count > 1 else config.workers
+    return {"num_envs": count, "rollout_steps": steps, "workers": workers}
+
+
+def _workers(config: Config, task: Task) -> int:
+    if config.cluster:
+        return min(config.num_envs, 8)
+    if load_algorithm(config.algo).asynchronous or not can_start_processes():
+        return 0
+    steps = (task.time_limit or 1) if config.whole_episodes else config.rollout_steps
+    count = min(loky.cpu_count(), config.num_envs, config.num_envs * steps // STEPS_WORTH_A_WORKER)
+    return count if count > 1 and can_travel(task.source) else 0
