@@ -39,7 +39,7 @@ class Algorithm:
     name: str = "custom"
 
     def __post_init__(self) -> None:
-        expectations = {
+        expectations: dict[str, tuple[Any, tuple[Any, ...]]] = {
             "critics": (tuple(self.critics), ((), ("v",), ("q",), ("v", "q"))),
             "target": (self.target, ("monte-carlo", "one-step", "lambda")),
         }

@@ -5,7 +5,7 @@ import os
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import cache
-from typing import Any
+from typing import Any, TypeAlias
 
 from keras_pg.errors import UsageError
 
@@ -52,7 +52,7 @@ if keras.backend.backend() != "tensorflow":
         "Set KERAS_BACKEND=tensorflow before importing it."
     )
 
-Tensor = tf.Tensor
+Tensor: TypeAlias = tf.Tensor
 
 # The traced code has no Python branches on tensors, and AutoGraph would slow the start.
 compiled = tf.function(jit_compile=True, autograph=False)

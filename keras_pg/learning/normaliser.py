@@ -76,7 +76,8 @@ class Normaliser:
         places = np.flatnonzero(rng.random(sample.shape[1]) < len(rows) / count)
         sample[:, places] = rows[rng.integers(len(rows), size=len(places))].T
         # The bulk is measured again each time that the run has grown by about a tenth.
-        if sample.size and int(10 * np.log1p(count)) > int(10 * np.log1p(before)):
+        grown = int(10 * np.log1p(count)) > int(10 * np.log1p(before))
+        if grown and sample.size and count >= SAMPLE_ROWS:
             known, found = state[f"{REALS}/bulk"], bulk_of(sample)
             state[f"{REALS}/bulk"] = np.where(known[1] > 0, (known + found) / 2, found)
         centre, spread = state[f"{REALS}/bulk"]
