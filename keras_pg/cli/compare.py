@@ -28,7 +28,7 @@ def command(
 
     from keras_pg.experiments.compare import compare, experiment_folder, on_one_grid, seed_folder
     from keras_pg.experiments.figures import comparison_figure, save_figure
-    from keras_pg.experiments.jobs import plan_variant
+    from keras_pg.experiments.jobs import as_begun, plan_variant, record_given
     from keras_pg.experiments.results import table
     from keras_pg.experiments.runners import how_to_go_on, open_runner
     from keras_pg.runs.folder import Run
@@ -36,10 +36,16 @@ def command(
 
     with before_training():
         plans = {label: plan_variant(layer) for label, layer in layers.items()}
-    plans = on_one_grid(plans, [label for label in layers if "eval_every" in layers[label]])
-    plans = {label or plan.config.algo_name: plan for label, plan in plans.items()}
+    layers = {label or plans[label].config.algo_name: layer for label, layer in layers.items()}
+    plans = dict(zip(layers, plans.values(), strict=True))
     first = next(iter(plans.values()))
     folder = experiment_folder(first, flags.get("run_dir"), "compare")
+    for label, layer in layers.items():
+        runs = seed_folder(folder, label, 0).parent
+        record_given(layer, runs)
+        if (continued := as_begun(layer, runs)) != layer:
+            plans[label] = plan_variant(continued)
+    plans = on_one_grid(plans, [label for label in layers if "eval_every" in layers[label]])
     chosen = range(first.config.seed, first.config.seed + seeds)
     most = min(plan.runs_that_fit for plan in plans.values())
     with open_runner(folder, jobs, flags.get("cluster"), most) as runner:

@@ -29,7 +29,7 @@ def command(
     require_count("--confirm-seeds", confirm_seeds)
 
     from keras_pg.experiments.compare import experiment_folder
-    from keras_pg.experiments.jobs import plan_variant
+    from keras_pg.experiments.jobs import as_begun, plan_variant, record_given
     from keras_pg.experiments.results import table
     from keras_pg.experiments.runners import open_runner
     from keras_pg.experiments.search_space import default_space, read_space
@@ -40,12 +40,16 @@ def command(
     overrides = read_space(space.expanduser()) if space else {}
     with before_training():
         plan = plan_variant({"seed": 100} | fixed)  # leaves the low seeds fresh for `train`
+    folder = experiment_folder(plan, fixed.get("run_dir"), "tune")
+    record_given(fixed, defaults := folder / "confirm" / "defaults")
+    if (continued := as_begun(fixed, defaults)) != fixed:
+        plan = plan_variant({"seed": 100} | continued)
     free = {k: v for k, v in (default_space(plan) | overrides).items() if k not in named}
     if not free:
         raise UsageError(
             "Every setting in the space is fixed. Give fewer, or add some with --space."
         )
-    base, folder = Base(plan, named), experiment_folder(plan, fixed.get("run_dir"), "tune")
+    base = Base(plan, named)
     held = lock(folder)  # a second command would take this one's trials for abandoned
     try:
         with open_runner(folder, jobs, fixed.get("cluster"), plan.runs_that_fit) as runner:

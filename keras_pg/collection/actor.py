@@ -12,7 +12,7 @@ from keras_pg.collection.environments.task import Task
 from keras_pg.collection.noise import hold
 from keras_pg.collection.player import Player
 from keras_pg.collection.rollout import Collected, Request
-from keras_pg.collection.stagger import due_for_restart
+from keras_pg.collection.stagger import due_for_restart, give_head_starts
 from keras_pg.policy import numpy_ops
 from keras_pg.policy.blueprint import Blueprint
 from keras_pg.policy.inference import Arrays, Policy
@@ -33,6 +33,7 @@ class Assignment:
     copies: range  # its own, among the run's
     all_copies: int
     rollout_steps: int | None  # None for one whole episode per environment
+    scouting_steps: int  # that it may spend on finding where a long episode ends
 
     @property
     def places(self) -> np.ndarray:
@@ -51,15 +52,19 @@ class Actor:
         player, once = self.open(), job.rollout_steps is None
         rng = generator(job.seed, Stream.TRAINING, job.index, request.iteration)
         with seeded_globals(rng):
-            if not self.started:
+            if is_first := not self.started:
                 player.reset(reset_seeds(rng, Stream.TRAINING, player.envs.count), once=once)
                 self.noise = job.blueprint.actions.noise(numpy_ops, rng, player.envs.count)
                 self.started, self.age, self.episode = True, 0, job.task.time_limit or 0
+                self.spread = False
             elif once:
                 player.reset([None] * player.envs.count, once=True)
             noises = islice(self._noises(rng, request.noise_correlation), job.rollout_steps)
-            collected = player.play(Policy(job.blueprint, weights), noises, deadline)
-            if job.rollout_steps:
+            policy = Policy(job.blueprint, weights)
+            collected = player.play(policy, noises, deadline)
+            if is_first and job.scouting_steps and not collected.episodes:
+                collected = self._head_start(player, policy, collected, rng, request.seconds / 5)
+            elif job.rollout_steps and not self.spread:
                 self._stagger(player, collected, job.rollout_steps)
         return collected
 
@@ -87,6 +92,21 @@ class Actor:
             for noise in hold(rng, fresh, self.noise, correlation):
                 self.noise = noise
                 yield noise
+
+    def _head_start(
+        self, player: Player, policy: Policy, first: Collected, rng: Any, seconds: float
+    ) -> Collected:
+        job, deadline, noises = self.assignment, time.monotonic() + seconds, self._noises(rng, 0)
+
+        def play(steps: int) -> Collected:
+            if time.monotonic() > deadline:
+                return first._replace(steps=0)
+            return player.play(policy, islice(noises, steps), deadline)
+
+        taken, self.spread = give_head_starts(
+            player, play, job.places, job.rollout_steps or 1, job.scouting_steps
+        )
+        return first._replace(steps=first.steps + taken)
 
     def _stagger(self, player: Player, collected: Collected, steps: int) -> None:
         self.age += steps

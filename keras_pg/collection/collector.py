@@ -11,6 +11,7 @@ from keras_pg.collection.actor import Actor, Assignment
 from keras_pg.collection.environments.task import Task
 from keras_pg.collection.pools.workers import WorkerPool
 from keras_pg.collection.rollout import Collected, Request, join
+from keras_pg.collection.stagger import LONG_EPISODE
 from keras_pg.collection.twins import Trainable
 from keras_pg.policy.inference import Arrays
 from keras_pg.settings.config import Settings
@@ -101,9 +102,18 @@ def _assignments(task: Task, settings: Settings, agent: Trainable, member: int) 
         Assignment(
             *(task, acting, settings.seed, index),
             *(range(own[0], own[-1] + 1), members * settings.num_envs, steps),
+            _scouting_steps(task, settings, members * settings.num_envs),
         )
         for index, own in enumerate(np.array_split(copies, settings.workers or 1), member)
     ]
+
+
+def _scouting_steps(task: Task, settings: Settings, copies: int) -> int:
+    """So that scouts take a twentieth of the run at most, and head starts a fifth."""
+    actors = max(settings.workers, copies // settings.num_envs)
+    most = min(task.horizon, settings.steps // (20 * actors), 2 * settings.steps // (5 * copies))
+    pays = copies > 1 and most > LONG_EPISODE * settings.rollout_steps
+    return most if pays and not settings.whole_episodes else 0
 
 
 def _power_of_four(least: int) -> int:

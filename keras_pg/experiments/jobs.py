@@ -1,14 +1,17 @@
 """One run of an experiment: planned here, trained wherever a runner puts it."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
 from keras_pg.collection.environments.task import same_environment
-from keras_pg.errors import UsageError, reporting_files
+from keras_pg.errors import UsageError, reporting_files, writing_to
 from keras_pg.runs.folder import Run, open_run, require_vacant
-from keras_pg.settings.layering import Layer
+from keras_pg.runs.files import write_text
+from keras_pg.settings.config import names_of
+from keras_pg.settings.layering import Layer, merge
+from keras_pg.settings.traits import Is
 from keras_pg.training import launch
 from keras_pg.training.api import execute
 from keras_pg.training.display import Display
@@ -17,11 +20,34 @@ from keras_pg.training.plan import Plan, make_plan
 
 # The cores go to running several at once.
 SHARING_THE_MACHINE = {"threads": 1, "video": False}
+GIVEN = ".given"  # beside a variant's runs: the names of the settings that its command gave
 
 
 def plan_variant(settings: Layer) -> Plan:
     alone = {name: value for name, value in settings.items() if name not in ("cluster", "run_dir")}
     return make_plan(SHARING_THE_MACHINE | {"workers": 0} | alone)
+
+
+def as_begun(settings: Layer, runs: Path) -> Layer:
+    """What no command gave stays as the runs in this folder have it, whatever is now the default.
+
+    A setting that was given then and is not now takes its default, and so is refused.
+    """
+    begun = [Run(file.parent) for file in sorted(runs.glob("*/config.toml"))]
+    if not begun:
+        return settings
+    record = runs / GIVEN
+    given = record.read_text(errors="replace").split() if record.is_file() else ()
+    own = {"seed", "env", *names_of(Is.ADJUSTABLE), *given}
+    kept = {name: v for name, v in open_run(begun[0].path).settings().items() if name not in own}
+    return merge(kept, settings)
+
+
+def record_given(settings: Iterable[str], runs: Path) -> None:
+    if not any(runs.glob("*/config.toml")):
+        with writing_to(runs):
+            runs.mkdir(parents=True, exist_ok=True)
+            write_text(runs / GIVEN, "\n".join(settings))
 
 
 def placed(plan: Plan, folder: Path, **changes: object) -> Plan:

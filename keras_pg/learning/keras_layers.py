@@ -30,13 +30,12 @@ class Convolution(Dense):
 
 def build_layer(plan: LayerPlan, input_gain: float, rng: np.random.Generator) -> Dense:
     """Heads start at zero, so the first rollout is on-policy under any normalisation."""
-    gains = {"first": math.sqrt(2) * input_gain, "hidden": math.sqrt(2), "gates": 1, "recurrent": 1}
+    gains = {"first": math.sqrt(2) * input_gain, "hidden": math.sqrt(2), "gate": 1, "keep": 1}
     initializer: keras.Initializer | str = "zeros"
     if plan.start in gains:
         initializer = keras.initializers.Orthogonal(gains[plan.start], int(rng.integers(2**31 - 1)))
     layer = (Convolution if plan.stride else Dense)(plan, initializer)
-    if plan.start == "gates":
+    if plan.start == "keep":
         # Units begin by remembering for 1 to 100 steps (Tallec and Ollivier, 2018).
-        size = plan.kernel[-1] // 3
-        layer.bias.assign(np.pad(np.linspace(0, math.log(100), size), (0, 2 * size)))
+        layer.bias.assign(np.linspace(0, math.log(100), plan.kernel[-1]))
     return layer

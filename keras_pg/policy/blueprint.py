@@ -5,11 +5,11 @@ import json
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from keras_pg.policy import spaces
 from keras_pg.policy.actions import ActionEncoding
-from keras_pg.policy.layers import LayerPlan
+from keras_pg.policy.layers import GATES, LayerPlan
 from keras_pg.policy.observations import ObservationEncoding
 from keras_pg.policy.pictures import LARGEST_MAP
 
@@ -18,7 +18,7 @@ class Trunk(NamedTuple):
     """The layers of the policy or of a critic, in the order in which a step meets them."""
 
     before: list[LayerPlan]
-    memory: list[LayerPlan]  # the gates' layer on the input, and that on the state; or neither
+    memory: list[LayerPlan]  # each gate's layer on the input, then on the state; or none
     after: list[LayerPlan]
     heads: list[LayerPlan]
 
@@ -114,8 +114,10 @@ class Blueprint:
         if size := self.memory_size:
             early = len(sizes) > 1
             width = stack(trunk.before, sizes[:early], width + self.actions.noise_width)
-            trunk.memory.append(LayerPlan(f"{role}_gates", (width, 3 * size), "gates"))
-            trunk.memory.append(LayerPlan(f"{role}_recurrent", (size, 3 * size), "recurrent"))
+            for source, inputs in (("input", width), ("state", size)):
+                for gate in GATES:
+                    start: Any = "keep" if (source, gate) == ("input", "keep") else "gate"
+                    trunk.memory.append(LayerPlan(f"{role}_{gate}_{source}", (inputs, size), start))
             sizes, width = sizes[early:], width + size
         width = stack(trunk.after, sizes, width + self.actions.noise_width * (role == "q"))
         if role == "policy":

@@ -1,11 +1,12 @@
 """Each layer's arithmetic, on NumPy arrays or on tensors as `xp` says."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Literal, NamedTuple
 
 from keras_pg.policy.numpy_ops import Array, Ops
 
 Layer = Callable[[Array], Array]  # one of the functions below, with its weights
+GATES = "keep", "read", "candidate"
 
 
 class LayerPlan(NamedTuple):
@@ -13,7 +14,7 @@ class LayerPlan(NamedTuple):
 
     name: str
     kernel: tuple[int, ...]  # [inputs, outputs], after [height, width] in a convolution
-    start: Literal["zero", "first", "hidden", "gates", "recurrent"] = "zero"
+    start: Literal["zero", "first", "hidden", "gate", "keep"] = "zero"
     stride: int = 0  # of a convolution
 
 
@@ -30,15 +31,14 @@ def convolution(xp: Ops, kernel: Array, bias: Array, stride: int, pictures: Arra
     return xp.convolve(pictures, kernel, stride) + bias
 
 
-def gru(xp: Ops, recurrent: Layer, gates: Array, state: Array) -> Array:
+def gru(xp: Ops, shown: Sequence[Array], recalled: Sequence[Array], state: Array) -> Array:
     """h′ = z h + (1 − z) tanh(xₙ + r hₙ), with z = σ(x_z + h_z) and r = σ(xᵣ + hᵣ).
 
-    `gates` holds the input's three shares, and `recurrent` gives the state's (Cho et al., 2014).
+    `shown` and `recalled` are dense layers' outputs for each of `GATES`, on the input and on the
+    state (Cho et al., 2014).
     """
-    size, own = state.shape[-1], recurrent(state)
-    opened = xp.sigmoid(gates[:, : 2 * size] + own[:, : 2 * size])
-    keep, read = opened[:, :size], opened[:, size:]
-    candidate = xp.tanh(gates[:, 2 * size :] + read * own[:, 2 * size :])
+    keep, read = xp.sigmoid(shown[0] + recalled[0]), xp.sigmoid(shown[1] + recalled[1])
+    candidate = xp.tanh(shown[2] + read * recalled[2])
     return candidate + keep * (state - candidate)
 
 

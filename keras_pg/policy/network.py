@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from keras_pg.policy import numpy_ops
 from keras_pg.policy.blueprint import Blueprint
 from keras_pg.policy.heads import Distribution, GaussianHead, Mixed
-from keras_pg.policy.layers import LayerPlan, activate, convolution, dense, gru
+from keras_pg.policy.layers import GATES, Layer, LayerPlan, activate, convolution, dense, gru
 from keras_pg.policy.numpy_ops import Array, Ops
 from keras_pg.policy.observations import Inputs
 
@@ -116,11 +116,10 @@ class Network:
             hidden = features["numbers"]
         if memory is None:
             return hidden, None
-        before, (gates, recurrent), *_ = blueprint.trunks[role]
+        before, cell, *_ = blueprint.trunks[role]
         hidden = xp.concatenate([hidden, features["previous"]], -1)
         hidden = self._stack(before, hidden, blueprint.activation)
-        cell = partial(gru, xp, self.layers[recurrent.name])
-        states = self._unroll(cell, self.layers[gates.name](hidden), memory)
+        states = self._recur([self.layers[plan.name] for plan in cell], hidden, memory)
         return xp.concatenate([hidden, states], -1), states
 
     def constant_log_std(self) -> Array:
@@ -129,13 +128,13 @@ class Network:
             self._log_std = GaussianHead.log_std(self.xp, self.weights, learned)
         return self._log_std
 
-    def _unroll(self, cell: Callable[[Array, Array], Array], gates: Array, memory: Memory) -> Array:
+    def _recur(self, layers: list[Layer], hidden: Array, memory: Memory) -> Array:
+        shown, recurrent = [layer(hidden) for layer in layers[: len(GATES)]], layers[len(GATES) :]
         if memory.first is None:
-            return cell(gates, memory.state)
-        xp, kept = self.xp, 1 - memory.first[:, :, None]
-        steps = xp.reshape(gates, (*memory.first.shape, gates.shape[-1])), kept
-        states = xp.scan(lambda state, step: cell(step[0], step[1] * state), steps, memory.state)
-        return xp.reshape(states, (-1, memory.state.shape[-1]))
+            return gru(self.xp, shown, [layer(memory.state) for layer in recurrent], memory.state)
+        from keras_pg.policy.through_time import unroll  # only training needs TensorFlow
+
+        return unroll(partial(gru, self.xp), recurrent, shown, *memory)
 
     def _stack(self, plans: list[LayerPlan], hidden: Array, activation: str) -> Array:
         for plan in plans:

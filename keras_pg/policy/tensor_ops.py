@@ -17,7 +17,6 @@ maximum = tf.maximum
 minimum = tf.minimum
 reshape = tf.reshape
 rint = tf.round
-scan = tf.scan
 sigmoid = tf.sigmoid
 take = tf.gather
 tanh = tf.tanh

@@ -53,6 +53,7 @@ class Copies:
         return inputs
 
     def restart(self, columns: Sequence[int], inputs: Inputs) -> Sequence[int]:
+        self._activate(sorted({*self.active, *columns}))
         for column in columns:
             self._begin(column, inputs)
         return columns
