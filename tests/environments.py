@@ -2,6 +2,7 @@
 
 import os
 import random
+import sys
 import time
 from pathlib import Path
 
@@ -129,16 +130,20 @@ class Faulty(Signal):
         if self.fault == "raises its own":
             raise Jam(7, "gearbox")
         if self.fault == "dies beside its simulator":
-            os.system("sleep 30 >/dev/null 2>&1 &")
+            os.system("sleep 60 >/dev/null 2>&1 & echo $! >> simulators")
+        if self.fault == "exits":
+            sys.exit()
+        if self.fault == "hangs":
+            time.sleep(1000)
         if self.fault.startswith("dies"):
             os._exit(3)
         return {
             "nan reward": (observation, float("nan"), *rest),
             "two rewards": (observation, [1.0, 2.0], *rest),
             "no reward": (observation, None, *rest),
-            "infinite": (np.float32([np.inf]), reward, *rest),
-            "shape": (np.zeros(3), reward, *rest),
-            "text": ("left", reward, *rest),
+            "infinite": (np.float32([np.inf]), reward, False, False, {}),
+            "shape": (np.zeros(3), reward, False, False, {}),
+            "text": ("left", reward, False, True, {}),
             "old step": (observation, reward, True, {}),
         }[self.fault]
 
@@ -214,3 +219,82 @@ class Lamp(Signal):
         picture = self.np_random.integers(20, size=self.observation_space.shape, dtype=np.uint8)
         picture.flat[-self.bit] = 255
         return picture
+
+
+class Reminder(gym.Env):
+    """Shows a bit, then blanks, and pays for that bit at its last step. Guessing gives 0.5."""
+
+    observation_space = spaces.Box(-1, 1, (1,))
+    action_space = spaces.Discrete(2)
+
+    def __init__(self, length=4):
+        self.length = length
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.bit, self.time = int(self.np_random.integers(2)), 0
+        return np.float32([2 * self.bit - 1]), {}
+
+    def step(self, action):
+        self.time += 1
+        over = self.time == self.length
+        return np.zeros(1, np.float32), float(over and action == self.bit), over, False, {}
+
+
+class Menu(gym.Env):
+    """Two steps. Only the mask shows what is on offer, and each choice pays for its dearest option.
+
+    The mask allows nothing at the end, and a forbidden action raises. The best return is 1.
+    """
+
+    KINDS = {
+        "Discrete": (lambda: spaces.Discrete(4, start=-1), [4], [-1]),
+        "MultiDiscrete": (lambda: spaces.MultiDiscrete([3, 4], start=[0, 5]), [3, 4], [0, 5]),
+        "MultiBinary": (lambda: spaces.MultiBinary(2), [2, 2], [0, 0]),
+    }
+
+    def __init__(self, source="method", kind="Discrete", length=2):
+        make, self.sizes, self.starts = self.KINDS[kind]
+        self.source, self.length, self.action_space = source, length, make()
+        self.observation_space = spaces.Discrete(1)
+        if source == "method":
+            self.action_masks = lambda: np.concatenate(self.offer)
+        if source == "observation":
+            flags = spaces.MultiBinary(sum(self.sizes))
+            self.observation_space = spaces.Dict(observation=spaces.Discrete(1), action_mask=flags)
+
+    def show(self):
+        counts = [self.np_random.integers(1, 3) * (self.time < self.length) for _ in self.sizes]
+        orders = map(self.np_random.permutation, self.sizes)
+        self.offer = [np.int8(order < n) for order, n in zip(orders, counts, strict=True)]
+        if self.source == "observation":
+            return {"observation": 0, "action_mask": np.concatenate(self.offer)}, {}
+        return 0, {"action_mask": tuple(self.offer)} if self.source == "info" else {}
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.time = 0
+        return self.show()
+
+    def step(self, action):
+        pairs = list(zip(self.offer, np.ravel(action) - self.starts, strict=True))
+        assert all(offer[index] for offer, index in pairs), "a forbidden action"
+        reward = np.mean([index == offer.nonzero()[0][-1] for offer, index in pairs]) / self.length
+        self.time += 1
+        observation, info = self.show()
+        return observation, reward, self.time == self.length, False, info
+
+
+class Everything(Menu):
+    """A mask, a picture, a number and a choice, in episodes that a time limit may cut."""
+
+    def __init__(self, length=5, side=6):
+        super().__init__("method", "MultiDiscrete", length)
+        camera = spaces.Box(0, 255, (2, side, side), np.uint8)
+        self.observation_space = spaces.Dict(
+            camera=camera, gear=spaces.Discrete(3), speed=spaces.Box(-9, 9, (2,))
+        )
+
+    def show(self):
+        super().show()
+        return self.observation_space.sample(), {}

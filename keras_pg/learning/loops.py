@@ -22,7 +22,7 @@ def in_blocks(function: Callable[..., Tensor], *columns: Any, block: int = BLOCK
         return function(*columns)
 
     def split(column: Tensor) -> Tensor:
-        padded = tf.pad(column, [(0, -rows % block), *[(0, 0)] * (column.shape.rank - 1)])
+        padded = tf.pad(column, [(0, -rows % block), *[(0, 0)] * (len(column.shape) - 1)])
         return tf.reshape(padded, (padded.shape[0] // block, block, *column.shape[1:]))
 
     results = for_each(lambda own: function(*own), tf.nest.map_structure(split, columns))

@@ -33,7 +33,8 @@ class Losses:
         with tf.GradientTape() as tape:
             loss = loss_of(batch)
             penalties = [v.regularizer(v) for v in variables if v.regularizer]  # a user's network's
-        return loss, tape.gradient([loss, *penalties], variables, unconnected_gradients="zero")
+        sources = [variable.value for variable in variables]
+        return loss, tape.gradient([loss, *penalties], sources, unconnected_gradients="zero")
 
     def policy(self, batch: Batch) -> Tensor:
         settings, kind = self.settings, self.settings.algorithm.objective

@@ -57,8 +57,8 @@ def outlook(
     final = network.encode(network.features(stops.inputs, taken))
     known_at_stops, _ = network.remembered(role, final, _memory_after(states, rows))
     if role == "q" and settings.q_target == "max":
-        ahead = _best_values(network, known, batch.features)
-        at_stops = _best_values(network, known_at_stops, final)
+        ahead = best_values(network, known, batch.features)
+        at_stops = best_values(network, known_at_stops, final)
     else:
         # The next action is the one that was taken, where that is known: under held noise, a fresh
         # draw would make Q the value of another policy than V's.
@@ -79,7 +79,7 @@ def _memory_after(states: Tensor | None, rows: Tensor) -> Memory | None:
     return None if states is None else Memory(tf.gather(states, rows))
 
 
-def _best_values(network: Network, known: Tensor, features: Features) -> Tensor:
+def best_values(network: Network, known: Tensor, features: Features) -> Tensor:
     """max Q(s, ·) over the actions that are allowed."""
 
     def value_of(action: Tensor) -> Tensor:

@@ -51,9 +51,9 @@ class Weighing:
             gains, fit = returns(tf.zeros_like(rollout.rewards)), tf.zeros(())
         weights = per_step(settings.algorithm.weight, Estimates(gains, **values), "weight")
         weights = tf.where(valid > 0, weights, 0.0)  # a user's formula may make NaN of padding
-        return self._scaled(weights, valid, rollout.valid.shape), targets, cells, fit
+        return self.scaled(weights, valid, rollout.valid.shape), targets, cells, fit
 
-    def _scaled(self, weights: Tensor, valid: Tensor, shape: Sequence[int]) -> Tensor:
+    def scaled(self, weights: Tensor, valid: Tensor, shape: Sequence[int]) -> Tensor:
         settings, (steps, count) = self.settings, shape
         if settings.weight_scaling == "raw":
             return weights

@@ -120,9 +120,10 @@ def _import_file(path: Path) -> ModuleType:
     # The name is taken or unusable. Left out of sys.modules, its classes are pickled by value.
     spec = importlib.util.spec_from_file_location(f"environment_file_{abs(hash(path))}", path)
     assert spec is not None
-    module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
+    module = importlib.util.module_from_spec(spec)
     try:
         with importing(spec.name):
+            sys.modules[spec.name] = module
             exec(compile(path.read_bytes(), path, "exec"), vars(module))  # never a stale .pyc
     finally:
         del sys.modules[spec.name]

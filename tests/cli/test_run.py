@@ -110,26 +110,31 @@ print(json.dumps({
     assert found["refused"] == [True] * 6
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/inference.md"])
-def test_the_documented_recipes_give_the_policys_actions(run, page):
+@pytest.mark.parametrize(("page", "examples"), [("README.md", 2), ("docs/inference.md", 5)])
+def test_the_documented_recipes_give_the_policys_actions(run, page, examples):
     shutil.copytree(run, "logs/car")
-    recipes = code_blocks(page)
-    for language, code in recipes:
+    ran = []
+    for language, code in code_blocks(page):
         if language == "bash" and "tf2onnx" in code:
             subprocess.run([sys.executable, *code.split()[1:]], check=True, capture_output=True)
-        elif language == "python" and ("logs/car" in code or "onnx" in code):
+        elif language == "python" and ("logs/car" in code or "onnx" in code or "train(" in code):
             exec(code, names := {})
-            expected = keras_pg.load(run)([-0.5, 0.01])
+            ran.append(code)
             if "total" in names:
                 assert names["total"] > 90
+            elif "trainer" in names:
+                assert names["run"].summary["return_mean"] > -250
+                assert names["policy"]([-1, 0, 0]).shape == (1,)
+                assert names["metrics"]["episode/return"] > 8
             else:
+                expected = keras_pg.load(run)([-0.5, 0.01])
                 np.testing.assert_allclose(names["action"], expected, atol=1e-4)
-    assert any("logs/car/saved_model" in code for _, code in recipes)
+    assert len(ran) == examples
 
 
 def test_load_needs_no_tensorflow(run):
     code = "import sys, keras_pg; action = keras_pg.load(sys.argv[1])([0, 0]); "
-    code += "print(action.shape, 'tensorflow' in sys.modules)"
+    code += "print(action.shape, bool({'tensorflow', 'gymnasium', 'scipy'} & set(sys.modules)))"
     assert run_python(code, run) == "(1,) False\n"
     with pytest.raises(ValueError, match="shape"):
         keras_pg.load(run)([0, 0, 0])
@@ -144,7 +149,7 @@ def test_evaluate_repeats_the_summary_after_a_move(run, cli):
         [-margin, margin], rel=1e-3
     )
     harder = cli("evaluate", moved, "--episodes", 2, "--env-kwargs", '{"goal_velocity": 1}')[1]
-    assert "over 2 fresh episodes: not solved" in harder
+    assert "over 2 fresh episodes." in harder, "the registry's threshold is for another task"
     assert "another observation space" in cli("evaluate", moved, "--env", "CartPole-v1")[2]
 
 

@@ -1,34 +1,15 @@
-import math
 import os
 import threading
+from pathlib import Path
 
 import gymnasium as gym
 import numpy as np
 import psutil
 import pytest
 from environments import Counter, Faulty, Hoarder, Lottery, Signal, Superstitious, Tracked
-from helpers import assert_same_arrays, plan_of, run_python
+from helpers import arrays_of, assert_same_arrays, collect, plan_of, play, run_python
 
-from keras_pg.collection.collector import ActorCollector
-from keras_pg.collection.evaluation import play_episodes, score
-from keras_pg.collection.rollout import Request
 from keras_pg.errors import EnvironmentFault, TrainingError, UsageError
-from keras_pg.learning.agent import Agent
-
-
-def collect(plan, iterations=1, seconds=math.inf, between=lambda: None):
-    weights = Agent(plan.task, plan.config).snapshot().weights
-    collector = ActorCollector(plan.task, plan.config, lambda: weights)
-    try:
-        return [
-            (between(), collector.collect(Request(i, 0, seconds)))[1] for i in range(iterations)
-        ]
-    finally:
-        collector.close()
-
-
-def policy_of(plan):
-    return Agent(plan.task, plan.config).snapshot()
 
 
 @pytest.mark.parametrize(
@@ -40,19 +21,25 @@ def policy_of(plan):
 )
 def test_a_rollout_holds_what_happened(ending, flag, other):
     first, second = collect(plan_of(Counter, rollout_steps=4, **ending), iterations=2)
+    one, other_one = (arrays_of(part.rollout) for part in (first, second))
     stored = {
-        name: np.concatenate([a, b])[:, 2].ravel().tolist()
-        for name, a, b in zip(first.rollout._fields, first.rollout, second.rollout, strict=True)
+        name.strip("/"): np.concatenate([one[name], other_one[name]])[:, 2].ravel().tolist()
+        for name in one
+        if not name.startswith("st")
     }
-    assert stored["observations"] == [0, 1, 2, 0, 1, 2, 0, 1]
-    assert stored["next_observations"] == stored["rewards"] == [1, 2, 3, 1, 2, 3, 1, 2]
+    assert stored["inputs/numbers"] == [0, 1, 2, 0, 1, 2, 0, 1]
+    assert stored["rewards"] == [1, 2, 3, 1, 2, 3, 1, 2]
+    assert stored["first"] == [1, 0, 0, 1, 0, 0, 1, 0]
+    times, columns, after = second.rollout.stops
+    stops = {t: shown for t, c, shown in zip(times, columns, after["numbers"][:, 0], strict=True) if c == 2}
+    assert stops == ({1: 3, 3: 2} if flag == "truncated" else {3: 2})
     assert (stored[flag], stored[other]) == ([0, 0, 1, 0, 0, 1, 0, 0], [0] * 8)
     assert max(map(abs, stored["samples"])) > 0.1, "the raw sample, not the action"
     assert {(episode.total_reward, episode.length) for episode in second.episodes} == {(6, 3)}
 
 
 def test_whole_episodes_do_not_favour_short_ones():
-    [(rollout, episodes, steps)] = collect(plan_of(Lottery, algo="reinforce", num_envs=200))
+    [(rollout, episodes, steps, _)] = collect(plan_of(Lottery, algo="reinforce", num_envs=200))
     assert len(episodes) == 200
     assert np.mean([episode.length for episode in episodes]) == pytest.approx(10.5, abs=2)
     assert sorted(rollout.valid.sum(0)) == sorted(episode.length for episode in episodes)
@@ -61,16 +48,14 @@ def test_whole_episodes_do_not_favour_short_ones():
 
 def test_evaluation_does_not_favour_short_episodes_or_depend_on_its_width():
     plan = plan_of(Lottery)
-    wide, narrow = (
-        score(play_episodes(policy_of(plan), plan.task, 200, 0, side_by_side=n)) for n in (64, 1)
-    )
+    wide, narrow = (play(plan, 200, side_by_side=n).score() for n in (64, 1))
     assert wide == pytest.approx(narrow)
     assert wide["length_mean"] == pytest.approx(10.5, abs=2)
 
 
 def test_endless_episodes_are_cut_only_where_they_must_be():
     plan = plan_of(Counter, algo="reinforce", longest_episode=7)
-    for episodes in collect(plan)[0].episodes, play_episodes(policy_of(plan), plan.task, 2, 0):
+    for episodes in collect(plan)[0].episodes, play(plan, 2).episodes:
         assert {(episode.length, episode.cut) for episode in episodes} == {(7, True)}
     assert collect(plan_of(Counter, longest_episode=7))[0].episodes == []
     limited = plan_of(Counter, algo="reinforce", longest_episode=7, max_episode_steps=9)
@@ -81,21 +66,21 @@ def test_endless_episodes_are_cut_only_where_they_must_be():
 
 def test_a_slow_environment_stops_at_the_deadline():
     plan = plan_of(Counter, env_kwargs={"delay": 0.01}, rollout_steps=1000)
-    [(rollout, _, steps)] = collect(plan, seconds=0)
+    [(rollout, _, steps, _)] = collect(plan, seconds=0)
     assert steps == rollout.valid.sum() == 4
-    assert len(play_episodes(policy_of(plan), plan_of(Lottery).task, 50, 0, seconds=0)) == 1
+    assert len(play(plan_of(Lottery), 50, seconds=0).episodes) == 1
 
 
 def test_global_generators_repeat_differ_between_workers_and_are_left_alone():
     first, again = (collect(plan_of(Superstitious, workers=2))[0].rollout for _ in range(2))
-    assert_same_arrays(first._asdict(), again._asdict())
-    assert not np.array_equal(first.observations[:, :2], first.observations[:, 2:])
+    assert_same_arrays(arrays_of(first), arrays_of(again))
+    assert not np.array_equal(*np.split(first.inputs["numbers"], 2, axis=1))
     plan = plan_of(Superstitious)
     np.random.seed(1)
     quiet = collect(plan, 2)[1].rollout
     assert np.random.random() == np.random.RandomState(1).random()
-    evaluated = collect(plan, 2, between=lambda: play_episodes(policy_of(plan), plan.task, 3, 0))
-    assert_same_arrays(quiet._asdict(), evaluated[1].rollout._asdict())
+    evaluated = collect(plan, 2, between=lambda: play(plan, 3))
+    assert_same_arrays(arrays_of(quiet), arrays_of(evaluated[1].rollout))
 
 
 def test_workers_get_lambdas_and_ids_registered_at_run_time():
@@ -109,7 +94,7 @@ def test_workers_get_lambdas_and_ids_registered_at_run_time():
     gym.register("tests/Local-v0", Local, kwargs={"prize": 5})
     for env in ("tests/Local-v0", lambda: gym.make("tests/Local-v0"), Around):
         here, there = (collect(plan_of(env, workers=n))[0].rollout for n in (0, 1))
-        assert_same_arrays(here._asdict(), there._asdict())
+        assert_same_arrays(arrays_of(here), arrays_of(there))
         assert there.rewards.max() == 5
     del gym.registry["tests/Local-v0"]
 
@@ -173,11 +158,11 @@ def test_an_exception_that_cannot_be_pickled_still_arrives():
 @pytest.mark.parametrize("fault", ["dies", "dies beside its simulator"])
 def test_a_dead_worker_ends_the_run(fault):
     with pytest.raises(TrainingError, match="worker process died"):
-        collect(plan_of(Faulty, env_kwargs={"fault": fault, "after": 5}, workers=2))
-    if fault != "dies":
-        assert any(
-            p.info["cmdline"] == ["sleep", "30"] for p in psutil.process_iter(["cmdline"])
-        ), "it waited"
+        collect(plan_of(Faulty, env_kwargs={"fault": fault, "after": 400}, workers=2), 30)
+    if fault != "dies":  # had the run waited for its own simulators, they would be gone
+        for simulator in map(psutil.Process, map(int, Path("simulators").read_text().split())):
+            assert simulator.status() != psutil.STATUS_ZOMBIE
+            simulator.kill()
 
 
 def test_the_actor_and_the_command_line_load_without_tensorflow():

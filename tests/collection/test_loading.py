@@ -88,7 +88,34 @@ def test_only_limits_that_are_enforced_count():
 @pytest.mark.parametrize(("registered", "expected"), [(np.float64(2), 2.0), (np.inf, None)])
 def test_a_threshold_becomes_a_plain_number(registered, expected):
     gym.register("Threshold-v0", Signal, reward_threshold=registered)
-    assert repr(plan_of("Threshold-v0").config.solved_at) == repr(expected)
+    assert repr(plan_of("Threshold-v0").solved_at) == repr(expected)
+
+
+@pytest.mark.parametrize(
+    ("changes", "threshold"),
+    [
+        ({}, 475),
+        ({"wrapper": ["gymnasium.wrappers:FlattenObservation"]}, 475),
+        ({"max_episode_steps": 500}, 475),
+        ({"max_episode_steps": 200}, None),
+        ({"env_kwargs": {"sutton_barto_reward": True}}, None),
+        ({"eval_env_kwargs": {"sutton_barto_reward": True}}, None),
+        ({"wrapper": ['gymnasium.wrappers:ClipReward {"max_reward": 0.5}']}, None),
+        ({"max_episode_steps": 200, "solved_at": 195}, 195),
+    ],
+)
+def test_the_registrys_threshold_holds_only_for_the_registered_task(changes, threshold):
+    assert plan_of("CartPole-v1", **changes).solved_at == threshold
+
+
+def test_an_id_is_recorded_with_its_version():
+    assert plan_of("CartPole").config.env == "CartPole-v1"
+
+
+def test_an_instance_is_copied_as_it_stands():
+    env = Signal()
+    env.prize = 9
+    assert plan_of(env).task.source.make().prize == 9
 
 
 class OldReset(Signal):
@@ -120,6 +147,11 @@ class BareReset(Signal):
         ({"env": "missing.py:Thing"}, "no file .*missing.py"),
         ({"env": "thing.py"}, "thing.py:MyEnv"),
         ({"env": None}, "Add --env"),
+        ({"env": "ALE/Pong-v0"}, "--env ale_py:ALE/Pong-v0"),
+        ({"env": "MiniGrid-Empty-v9"}, "--env minigrid:MiniGrid-Empty-v9"),
+        ({"env": Signal, "wrapper": [gym.wrappers.NormalizeReward]}, "NormalizeReward.*Remove"),
+        ({"env": lambda: gym.wrappers.NormalizeObservation(Signal())}, "NormalizeObservation"),
+        ({"env": Signal, "memory": "gru", "rollout_steps": 1}, "--rollout-steps 16"),
         ({"env": lambda: 3}, "gives a builtins.int"),
         ({"env": gym.Env}, "no observation_space"),
         ({"env": OldReset}, r"defines reset\(\)"),

@@ -68,8 +68,13 @@ def test_a_compiled_rollout_replays_in_gymnasium(limit):
         parts = [trainer.collector.collect(Request(iteration)) for iteration in range(2)]
     assert plan.config.backend == "compiled"
     env, ended, totals = gym.make(env_id, max_episode_steps=limit), True, []
-    columns = [np.concatenate(pair)[:, 0] for pair in zip(*(p.rollout for p in parts), strict=True)]
-    for seen, drawn, reward, after, terminated, truncated, valid in zip(*columns, strict=True):
+    rollouts = [part.rollout for part in parts]
+    fields = [(r.inputs["numbers"], *r[1:6]) for r in rollouts]
+    columns = [np.concatenate(pair)[:, 0] for pair in zip(*fields, strict=True)]
+    real = None
+    for seen, drawn, reward, terminated, truncated, valid in zip(*columns, strict=True):
+        if not ended:
+            np.testing.assert_allclose(seen, real[0], atol=1e-4)
         if ended:
             assert -0.6 <= seen[0] <= -0.4
             assert seen[1] == 0
@@ -77,7 +82,6 @@ def test_a_compiled_rollout_replays_in_gymnasium(limit):
             env.unwrapped.state = seen
             totals.append(0)
         real = env.step(np.clip(drawn, -1, 1))
-        np.testing.assert_allclose(after, real[0], atol=1e-4)
         np.testing.assert_allclose(
             (reward, terminated, truncated, valid), (*real[1:4], 1), atol=1e-5
         )
@@ -90,7 +94,7 @@ def test_a_compiled_rollout_replays_in_gymnasium(limit):
 
 def test_a_compiled_batch_of_whole_episodes_has_one_for_each_environment():
     with Trainer(plan_of("CartPole-v1", algo="reinforce")) as trainer:
-        rollout, episodes, steps = trainer.collector.collect(Request(0))
+        rollout, episodes, steps, _ = trainer.collector.collect(Request(0))
     lengths = np.sum(rollout.valid, axis=0)
     assert sorted(lengths) == sorted(episode.length for episode in episodes)
     assert steps == lengths.sum()

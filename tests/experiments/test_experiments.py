@@ -3,6 +3,7 @@ import os
 import signal
 import tomllib
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from helpers import BRIEF, ENVIRONMENTS, flags, plan_of, start_command, wait_for
@@ -10,7 +11,8 @@ from helpers import BRIEF, ENVIRONMENTS, flags, plan_of, start_command, wait_for
 from keras_pg.errors import UsageError
 from keras_pg.experiments.results import Outcome, summarise
 from keras_pg.experiments.search_space import Range, read_space
-from keras_pg.experiments.tune import Pruning, open_study, optuna
+from keras_pg.experiments.study import open_study, optuna
+from keras_pg.experiments.tune import prune
 from keras_pg.runs.metrics import read_rows
 
 SIGNAL = BRIEF | {"env": f"{ENVIRONMENTS}:Signal", "learning_rate": 0.05, "solved_at": 0.9}
@@ -32,13 +34,8 @@ def test_statistics_worked_by_hand():
         Outcome("c", 0, error="crash"),
     ]
     a, b, c = summarise(solved + failed)
-    assert (a.iqm, a.solved_share, a.steps_to_solve, a.iqm_low, a.iqm_high) == (
-        15,
-        0.5,
-        510,
-        0,
-        1000,
-    )
+    assert (a.iqm, a.solved_share, a.steps_to_solve) == (15, 0.5, 510)
+    assert (a.iqm_low, a.iqm_high) == pytest.approx((15 - 12.706 * 50**0.5, 15 + 12.706 * 50**0.5), rel=1e-4)
     assert (b.runs, b.failed, b.iqm, b.solved_share) == (2, 1, 4, 0.5)
     assert (c.failed, c.iqm, c.solved_share) == (1, None, 0)
 
@@ -77,9 +74,9 @@ def test_an_interrupted_comparison_skips_resumes_and_finishes(cli):
 
 
 def test_a_crashed_run_is_counted_and_takes_no_other_down(cli):
-    Path("=1+$x^$.toml").write_text('env_kwargs = {fault = "dies", after = 20}')
-    Path("sound.toml").write_text('env_kwargs = {fault = "dies", after = 1000}')
-    settings = flags(BRIEF | {"env": f"{ENVIRONMENTS}:Faulty", "seeds": 1, "run_dir": "out"})
+    Path("=1+$x^$.toml").write_text('env_kwargs = {fault = "dies", after = 400}')
+    Path("sound.toml").write_text('env_kwargs = {fault = "dies", after = 100000}')
+    settings = flags(BRIEF | {"env": f"{ENVIRONMENTS}:Faulty", "seeds": 1, "run_dir": "out", "steps": 2000})
     status, output, _ = cli("compare", *settings, "--config", "=1+$x^$.toml", "sound.toml")
     assert status == 1
     assert "seed 0: failed" in output
@@ -87,9 +84,21 @@ def test_a_crashed_run_is_counted_and_takes_no_other_down(cli):
     assert found == [("'=1+$x^$", "1"), ("sound", "0")]
 
 
+# The default rate moves the action a hair from 0 in so short a run, and a high one to its bound.
+RARE = """
+from environments import Counter
+
+class Rare(Counter):
+    def step(self, action):
+        return self.buffer, float(action[0] > 0.01), True, False, {}
+"""
+
+
 def test_tune_finds_what_helps_keeps_flags_fixed_and_resumes(cli):
-    Path("space.toml").write_text("learning_rate = [0.05]\ngamma = [0.1]\nrollout_steps = 16")
-    settings = {name: value for name, value in SIGNAL.items() if name != "learning_rate"}
+    Path("space.toml").write_text("learning_rate = [0.05]\ngamma = [0.1]\nhidden_sizes = [[6]]")
+    Path("rare.py").write_text(RARE)
+    settings = {n: v for n, v in SIGNAL.items() if n not in ("learning_rate", "hidden_sizes")}
+    settings |= {"env": "rare.py:Rare", "final_entropy_bonus": 0.003, "critic_hidden_sizes": 5}
     arguments = (
         "tune",
         *flags(settings),
@@ -104,8 +113,10 @@ def test_tune_finds_what_helps_keeps_flags_fixed_and_resumes(cli):
     assert cli(*arguments)[0] == 0
     best = tomllib.loads(Path("out/best.toml").read_text())
     scores = {row["variant"]: float(row["iqm"]) for row in table("out/confirm/results.csv")}
-    assert ("learning_rate" in best) == (scores["trial-0"] > scores["defaults"])
-    assert plan_of(**best).config.gamma == 0.7
+    assert scores["trial-0"] == 1 > scores["defaults"]
+    config = plan_of(**best).config
+    assert (config.learning_rate, config.gamma) == (0.05, 0.7)
+    assert (config.final_entropy_bonus, config.critic_hidden_sizes) == (0.003, (5,))
     trial = tomllib.loads(Path("out/trials/0000/config.toml").read_text())
     assert (trial["learning_rate"], trial["gamma"], trial["seed"]) == (0.05, 0.7, 100)
     assert "1 finished" in cli(*arguments)[1]
@@ -114,13 +125,13 @@ def test_tune_finds_what_helps_keeps_flags_fixed_and_resumes(cli):
 
 
 def test_a_lagging_trial_is_pruned():
-    study = open_study(Path())
+    study, trainer = open_study(Path()), SimpleNamespace(steps=50, config=SimpleNamespace(eval_every=10))
     for _ in range(4):
-        Pruning(trial := study.ask(), 10).evaluated(50, 1.0)
+        prune(trial := study.ask(), trainer, {"evaluation/return": 1.0})
         study.tell(trial, 1.0)
-    Pruning(study.ask(), 10).evaluated(50, 2.0)
+    prune(study.ask(), trainer, {"evaluation/return": 2.0})
     with pytest.raises(optuna.TrialPruned):
-        Pruning(study.ask(), 10).evaluated(50, 0.0)
+        prune(study.ask(), trainer, {"evaluation/return": 0.0})
 
 
 def test_a_space_file_takes_its_types_from_the_settings():

@@ -5,13 +5,14 @@ from hypothesis import strategies as st
 from scipy import special, stats
 
 from keras_pg.backend import tf
+from keras_pg.collection.noise import hold
 from keras_pg.collection.rollout import Rollout
 from keras_pg.learning import objectives
+from keras_pg.learning.returns import lambda_returns
 from keras_pg.learning.targets import returns_of
-from keras_pg.policy import heads as densities
-from keras_pg.policy.distributions import Distribution, sample
-from keras_pg.policy.noise import hold, white_noise
-from keras_pg.settings.config import Config
+from keras_pg.policy import numpy_ops, tensor_ops
+from keras_pg.policy.heads import Categorical, CategoricalHead, Gaussian, GaussianHead, Mixed
+from keras_pg.settings.config import Settings
 
 seeds = st.integers(0, 2**32 - 1)
 
@@ -22,8 +23,10 @@ def column(*values):
 
 def returns(rewards, next_values, terminated, truncated, valid=None, **settings):
     valid = np.ones_like(rewards) if valid is None else valid
-    rollout = Rollout(None, None, rewards, None, terminated, truncated, valid)
-    return np.asarray(returns_of(rollout, tf.constant(next_values), Config(**settings)))
+    rollout = Rollout(None, None, rewards, terminated, truncated, valid, None, None, None)
+    settings = Settings.model_construct(**settings)
+    dials = settings.gamma, settings.gae_lambda
+    return np.asarray(returns_of(rollout, tf.constant(next_values), settings, *dials))
 
 
 @pytest.mark.parametrize(
@@ -80,32 +83,47 @@ def test_lambda_returns_are_values_plus_discounted_td_errors(seed, gamma, lambda
     np.testing.assert_allclose(found, expected, atol=1e-5)
 
 
+def test_a_shape_that_would_broadcast_is_refused():
+    steps, row = tf.ones((3, 3)), tf.ones(3)
+    with pytest.raises(ValueError, match=r"rank 2.*'values': \(3,\)"):
+        lambda_returns(rewards=steps, discounts=steps, next_values=row, continues=steps, lambda_=1)
+    with pytest.raises(ValueError, match="rank 1"):
+        objectives.clipped_surrogate(log_ratios=row, weights=row[:, None], clip_range=0.2)
+
+
+@pytest.mark.parametrize("xp", [numpy_ops, tensor_ops], ids=["NumPy", "TensorFlow"])
 @given(seeds)
-def test_log_probability_and_entropy_match_scipy(seed):
+def test_log_probability_entropy_and_kl_match_scipy(xp, seed):
     rng = np.random.default_rng(seed)
-    mean, log_std, values = rng.uniform(-1, 1, (3, 4, 2)).astype(np.float32)
-    logits, chosen = rng.standard_normal((4, 2, 3), np.float32), rng.integers(3, size=(4, 2))
-    distribution, normal = Distribution(mean, log_std, logits), stats.norm(mean, np.exp(log_std))
-    chances = special.softmax(logits, axis=-1)
+    mean, log_std, values, other_mean, other_log_std = np.float32(rng.uniform(-1, 1, (5, 4, 2)))
+    logits, other_logits = rng.standard_normal((2, 4, 2, 3), np.float32)
+    ours, chosen = Mixed(Gaussian(mean, log_std), Categorical(logits)), rng.integers(3, size=(4, 2))
+    normal, chances = stats.norm(mean, np.exp(log_std)), special.softmax(logits, axis=-1)
     picked = np.take_along_axis(chances, chosen[..., None], -1)[..., 0]
     np.testing.assert_allclose(
-        densities.log_probability(distribution, np.float32(np.hstack([values, chosen]))),
+        ours.log_probability(xp, np.float32(np.hstack([values, chosen]))),
         normal.logpdf(values).sum(1) + np.log(picked).sum(1),
         rtol=1e-4,
     )
     expected = normal.entropy().sum(1) + stats.entropy(chances, axis=-1).sum(1)
-    np.testing.assert_allclose(densities.entropy(distribution), expected, rtol=1e-4)
+    np.testing.assert_allclose(ours.entropy(xp), expected, rtol=1e-4)
+    grid, other = np.linspace(-20, 20, 2001)[:, None, None], (other_mean, np.exp(other_log_std))
+    gaps = normal.pdf(grid) * (normal.logpdf(grid) - stats.norm(*other).logpdf(grid))
+    expected = 0.02 * gaps.sum(0) + stats.entropy(chances, special.softmax(other_logits, -1), axis=-1)
+    found = ours.kl(xp, Mixed(Gaussian(other_mean, other_log_std), Categorical(other_logits)))
+    np.testing.assert_allclose(found, expected.sum(1), rtol=1e-3)
 
 
 @pytest.mark.parametrize("correlation", [0.0, 0.8])
 def test_noise_has_its_correlation_and_leaves_the_distribution_alone(correlation):
     rng = np.random.default_rng(0)
-    fresh = white_noise(rng, (201, 1000), normals=1, gumbels=3)
+    heads = GaussianHead(1), CategoricalHead(np.array([3]))
+    fresh = np.concatenate([head.noise(numpy_ops, rng, (201, 1000)) for head in heads], -1)
     noise = hold(rng, fresh[1:], fresh[0], correlation)
     assert np.mean(noise[2:, :, 0] * noise[:-2, :, 0]) == pytest.approx(correlation**2, abs=0.02)
     assert np.mean(noise[0] == fresh[0]) == pytest.approx(correlation, abs=0.04)
-    distribution = Distribution(np.full((1, 1), 2.0), np.log([0.5]), np.log([[[0.1, 0.2, 0.7]]]))
-    real, choice = sample(distribution, noise.reshape(-1, 4), np).T
+    reals, choices = Gaussian(np.full((1, 1), 2.0), np.log([0.5])), np.log([[[0.1, 0.2, 0.7]]])
+    real, choice = Mixed(reals, Categorical(choices)).sample(numpy_ops, noise.reshape(-1, 4)).T
     assert (real.mean(), real.std()) == pytest.approx((2, 0.5), abs=0.01)
     np.testing.assert_allclose(
         np.bincount(choice.astype(int)) / len(choice), [0.1, 0.2, 0.7], atol=0.01

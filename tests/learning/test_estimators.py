@@ -5,15 +5,13 @@ import itertools
 import numpy as np
 import pytest
 from environments import Constant, Ladder
-from helpers import plan_of, randomise
+from helpers import plan_of, randomise, weighed
 from scipy.special import softmax
 
 from keras_pg.algorithms import ALGORITHMS
 from keras_pg.backend import tf
-from keras_pg.collection.rollout import Rollout
-from keras_pg.learning.agent import Agent
-from keras_pg.learning.losses import Learner
-from keras_pg.learning.targets import flat
+from keras_pg.collection.rollout import Request, Rollout, Stops
+from keras_pg.learning.update import Update
 from keras_pg.training.trainer import Trainer
 
 # From state 0, action a leads to state 1 with chance TO_FIRST[a], else to 2. The next step ends it.
@@ -40,32 +38,24 @@ def estimates(algo, **settings):
     """The mean and the total variance of the gradient from one episode, with exact critics."""
     textbook = {"gamma": 1, "weight_scaling": "raw", "whole_episodes": True, "entropy_bonus": 0}
     plan = plan_of(Ladder, algo=algo, hidden_sizes=[], num_envs=1, **textbook, **settings)
-    agent, (v, q) = Agent(plan.task, plan.config), map(np.float32, exact_values(LOGITS))
-    kernel = agent.policy.logits_head.kernel
+    with Trainer(plan) as trainer:
+        update, (v, q) = Update(trainer.student, 2), map(np.float32, exact_values(LOGITS))
+    kernel, policy = trainer.agent.layers["policy_logits"].kernel, softmax(LOGITS, axis=1)
     kernel.assign(LOGITS)
-    exact = {
-        "v": lambda inputs: tf.linalg.matvec(inputs, v),
-        "q": lambda inputs: tf.reduce_sum((inputs[:, :3] @ q) * inputs[:, 3:], axis=1),
-    }
-    agent.critics = {name: exact[name] for name in agent.critics}
-    learner, policy = Learner(agent, plan.config), softmax(LOGITS, axis=1)
+    update.network.value = lambda role, state, action: (
+        tf.linalg.matvec(state, v) if role == "v" else tf.reduce_sum((state @ q) * tf.one_hot(tf.cast(action[:, 0], "int32"), 2), 1)
+    )
     chances, gradients = [], []
     for first, state, second in itertools.product((0, 1), (1, 2), (0, 1)):
-        rows = (
-            [0, state],
-            [first, second],
-            [REWARDS[0, first], REWARDS[state, second]],
-            [state, 0],
-        )
-        seen, taken, paid, after = (np.float32(row).reshape(2, 1, 1) for row in rows)
-        ends = np.float32([[0], [1]])
-        rollout = Rollout(seen, taken, paid[..., 0], after, ends, 0 * ends, np.ones_like(ends))
-        log_pi = learner.log_pi(agent.policy.features(flat(seen)), flat(taken))
-        batch, _ = learner.prepare(rollout, None)
-        batch = batch._replace(old_log_pi=log_pi)
-        gradients.append(-learner.gradients(learner.policy_loss, [kernel], batch)[1][0].numpy())
+        rows = [0, state], [first, second], [REWARDS[0, first], REWARDS[state, second]], [0, 1]
+        seen, taken, paid, ends = (np.float32(row).reshape(2, 1, 1) for row in rows)
+        flags = [flag[..., 0] for flag in (ends, 0 * ends, ends**0, 1 - ends)]
+        padding = Stops(np.int32([2]), np.int32([0]), {"numbers": seen[0]})
+        batch = weighed(update, Rollout({"numbers": seen}, taken, paid[..., 0], *flags, (), padding))
+        gradients.append(-update.losses.gradients(update.losses.policy, [kernel], batch)[1][0])
         moved = TO_FIRST[first] if state == 1 else 1 - TO_FIRST[first]
         chances.append(policy[0, first] * moved * policy[state, second])
+    gradients = np.array(gradients)
     mean = np.average(gradients, axis=0, weights=chances)
     return mean, np.average(np.square(gradients - mean), axis=0, weights=chances).sum()
 
@@ -87,27 +77,14 @@ def test_a_baseline_cuts_the_variance(algo):
 
 
 @pytest.mark.parametrize("algo", WITH_CRITICS)
-def test_no_gradient_flows_through_a_weight_or_a_target(algo):
-    with Trainer(
-        plan_of("Pendulum-v1", algo=algo, backend="gymnasium", whole_episodes=False)
-    ) as trainer:
-        agent, learner = trainer.agent, trainer.update.learner
-    randomise(agent)
-    rng = np.random.default_rng(0)
-    shapes = [(3,), (1,), (), (3,)]
-    none = np.zeros((5, 4), np.float32)
-    rollout = Rollout(
-        *(rng.standard_normal((5, 4, *s), np.float32) for s in shapes), none, none, none + 1
-    )
-    agent.policy.observe(flat(rollout.observations), flat(rollout.valid))
-    everything = [*agent.policy.trainable_weights, *agent.critic_variables]
-    with tf.GradientTape(persistent=True) as tape:
-        batch, _ = learner.prepare(rollout, tf.ones((20, 1)))
-        policy_loss, critic_loss = learner.policy_loss(batch), learner.critic_loss(batch)
-    assert tape.gradient([batch.weights, batch.targets], everything) == [None] * len(everything)
-    reached = [gradient is not None for gradient in tape.gradient(policy_loss, everything)]
-    assert reached == [variable.path.startswith("policy") for variable in everything]
-    assert [gradient is None for gradient in tape.gradient(critic_loss, everything)] == reached
+def test_each_loss_reaches_only_its_own_network(algo):
+    with Trainer(plan_of("Pendulum-v1", algo=algo, backend="gymnasium", whole_episodes=False)) as t:
+        agent, rollout = randomise(t.agent), (t.team.members[0] if t.team else t).collector.collect(Request(0)).rollout
+    update, everything = Update(t.student, 64), agent.trainable(*agent.parts)
+    batch = weighed(update, rollout)
+    for loss, owner in ((update.losses.policy, True), (update.losses.critics, False)):
+        reached = [bool(np.any(g)) for g in update.losses.gradients(loss, everything, batch)[1]]
+        assert reached == [v.path.startswith("policy") == owner for v in everything]
 
 
 def fitted(env, algo, **settings):
@@ -117,13 +94,11 @@ def fitted(env, algo, **settings):
     with Trainer(plan_of(env, algo=algo, **frozen, **shape, **settings)) as trainer:
         while trainer.steps < 12_000:
             trainer.iterate()
-    agent = trainer.agent
+    network = trainer.agent.network
 
     def predict(name, observation, action):
-        features = agent.policy.features(tf.constant([[observation]], tf.float32))
-        return float(
-            agent.critics[name](agent.critic_input(name, features, np.float32([[action]])))[0]
-        )
+        features = network.features({"numbers": tf.constant([[observation]], tf.float32)})
+        return float(network.value(name, features["numbers"], np.float32([[action]]))[0])
 
     return predict
 
@@ -151,11 +126,6 @@ def test_bootstrapping_goes_through_a_time_limit(algo):
         )
 
 
-def learner_of(**settings):
-    plan = plan_of(Ladder, **settings)
-    return Learner(Agent(plan.task, plan.config), plan.config)
-
-
 @pytest.mark.parametrize(
     ("settings", "expected"),
     [
@@ -168,5 +138,8 @@ def learner_of(**settings):
     ],
 )
 def test_only_batches_that_ask_for_it_are_centred(settings, expected):
-    scaled = learner_of(**settings).scaled(tf.constant([1.0, 7, 99]), tf.constant([1.0, 1, 0]))
+    with Trainer(plan_of(Ladder, **settings)) as trainer:
+        shape = trainer.config.rollout_steps, trainer.config.num_envs
+    weights, valid = tf.constant([1.0, 7, 99]), tf.constant([1.0, 1, 0])
+    scaled = trainer.update.weighing.scaled(weights, valid, shape)
     np.testing.assert_allclose(scaled[:2], expected, rtol=1e-5)

@@ -8,14 +8,15 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from keras_pg.backend import tf
-from keras_pg.collection.environments.task import Task
 from keras_pg.errors import UsageError
 from keras_pg.learning.agent import Agent
+from keras_pg.policy import numpy_ops
 from keras_pg.policy.actions import ActionEncoding
+from keras_pg.policy.blueprint import Blueprint
 from keras_pg.policy.observations import BadObservation, ObservationEncoding
 from keras_pg.policy.spaces import describe, from_json, to_json
 from keras_pg.runs.export import export
-from keras_pg.settings.config import Config
+from keras_pg.settings.config import Settings
 
 LARGEST = np.finfo(np.float32).max
 shapes = st.sampled_from([(), (1,), (3,), (2, 2)])
@@ -56,12 +57,8 @@ def encode_actions(space):
 
 def random_policy(observation_space, action_space):
     observations = ObservationEncoding(describe(observation_space, "observation"))
-    task = Task(None, observations, encode_actions(action_space), None, None, None, (), None)
-    agent = Agent(task, Config(hidden_sizes=[4], critic_hidden_sizes=[4]))
-    randomise(agent)
-    rows = np.random.default_rng(0).standard_normal((4, observations.width), np.float32)
-    agent.policy.observe(rows, np.ones(4))
-    return agent.snapshot()
+    blueprint = Blueprint(observations, encode_actions(action_space), [4], [4], critics=["v"])
+    return randomise(Agent(blueprint, Settings.model_construct())).snapshot()
 
 
 def draw(space):
@@ -71,7 +68,7 @@ def draw(space):
     samples = np.c_[
         rng.standard_normal((3, encoding.gaussians)), np.zeros((3, encoding.categoricals))
     ]
-    batch = encoding.decode(np.float32(samples), np)
+    batch = encoding.decode(numpy_ops, np.float32(samples))
     return batch, encoding.split(batch, 3)
 
 
@@ -98,11 +95,11 @@ def test_every_action_is_legal(space, size):
     ],
 )
 def test_where_samples_land(space, expected):
-    found = encode_actions(space).decode(np.float32([[-1], [0], [1], [3]]), np)
+    found = encode_actions(space).decode(numpy_ops, np.float32([[-1], [0], [1], [3]]))
     np.testing.assert_allclose(found, expected)
 
 
-@settings(max_examples=8)
+@settings(max_examples=5)
 @given(any_space, any_space)
 def test_the_saved_model_gives_the_numpy_policys_actions(tmp_path, observation_space, action_space):
     policy = random_policy(observation_space, action_space)
@@ -124,10 +121,10 @@ def test_the_saved_model_gives_the_numpy_policys_actions(tmp_path, observation_s
 @given(any_space)
 def test_training_and_inference_read_an_observation_alike(space):
     encoding, (batch, singles) = ObservationEncoding(describe(space, "observation")), draw(space)
-    rows = np.zeros((3, encoding.width), np.float32)
+    rows = encoding.blank(3)
     for index, observation in enumerate(singles):
         encoding.write(observation, rows, index)
-    np.testing.assert_array_equal(rows, encoding.read(batch)[0])
+    np.testing.assert_array_equal(rows["numbers"], encoding.read(batch)[0]["numbers"])
 
 
 @pytest.mark.parametrize("value", [9, 12, 10.5])

@@ -13,6 +13,7 @@ from keras_pg.settings import layering as settings
 from keras_pg.settings.config import Config
 from keras_pg.settings.layering import merge, presets_of, read_layer, resolve, to_toml
 from keras_pg.settings.schedule import Schedule
+from keras_pg.training.plan import make_plan
 
 CAR = "MountainCarContinuous-v0"
 CLEAN = 'env = "CartPole-v1"\nsteps = 1000000\ngamma = 1.0\nhidden_sizes = [32]\n'
@@ -56,12 +57,12 @@ def test_a_preset_without_a_twin_sets_its_own_selection_episodes(monkeypatch):
     [
         ({}, [0.01, 0.005, 0]),
         ({"algo": "a2c"}, [0, 0, 0]),
-        ({"entropy_bonus": 0.2}, [0.2, 0.2, 0.2]),
+        ({"entropy_bonus": 0.01}, [0.01, 0.005, 0]),
         ({"entropy_bonus": 0.2, "final_entropy_bonus": 0.1}, [0.2, 0.15, 0.1]),
     ],
 )
-def test_the_entropy_bonus_fades_unless_it_is_given_alone(given, bonuses):
-    rates = [Schedule(100).rates(resolve(given, None), steps) for steps in (0, 50, 100)]
+def test_the_entropy_bonus_moves_linearly_to_its_final_value(given, bonuses):
+    rates = [Schedule(100).dials(resolve(given, None), steps) for steps in (0, 50, 100)]
     assert [each.entropy_bonus for each in rates] == pytest.approx(bonuses)
 
 
@@ -124,6 +125,20 @@ def test_saved_settings_read_back_the_same():
     assert plan_of(**read(to_toml(config.portable()))).config == config
 
 
+@pytest.mark.parametrize(
+    "text", ["{'range': (0.7, inf)}", '{"range": (0.7, Infinity)}', {"range": (0.7, math.inf)}]
+)
+def test_keyword_arguments_keep_tuples_and_infinity_through_a_file(text):
+    saved = to_toml(Config(env_kwargs=text).portable())
+    assert read(saved)["env_kwargs"] == {"range": (0.7, math.inf)}
+
+
+def test_a_file_of_one_algorithm_leaves_another_its_own_way_of_stepping():
+    saved = read(to_toml(plan_of("Pendulum-v1", epochs=10, minibatches=8, gamma=0.5).config.portable()))
+    config = make_plan(settings.override(saved, {"algo": "a2c"})).config
+    assert (config.epochs, config.minibatches, config.gamma) == (1, 1, 0.5)
+
+
 def test_a_line_added_to_saved_settings_is_a_setting():
     saved = to_toml(plan_of("CartPole-v1").config.portable())
     assert read(saved + "max_seconds = 5")["max_seconds"] == 5
@@ -148,11 +163,11 @@ def test_an_extended_schedule_goes_on_from_where_it_stood_and_can_still_learn(ta
     config, first = Config(steps=5000, learning_rate=1), Schedule(1000)
     longer = first.extended(taken, 5000)
     assert longer.progress(taken) == first.progress(taken)
-    assert longer.rates(config, taken) == pytest.approx(first.rates(config, taken), abs=0.011)
+    assert longer.dials(config, taken) == pytest.approx(first.dials(config, taken), abs=0.011)
     annealed = Config(std="annealed", initial_std=1)
     assert longer.log_std_offset(annealed, taken) == first.log_std_offset(annealed, taken)
     assert math.exp(longer.log_std_offset(annealed, 2500)) == pytest.approx(0.5, abs=0.001)
-    assert longer.rates(config, 2500).policy == pytest.approx(0.5)
+    assert longer.dials(config, 2500).learning_rate == pytest.approx(0.5)
     progress = [longer.progress(steps) for steps in range(taken, 5001, 100)]
     assert all(a <= b for a, b in itertools.pairwise(progress))
     assert progress[-1] == 1

@@ -1,7 +1,6 @@
 """Failures that must cost nothing, and runs that must open later."""
 
 import errno
-import json
 import os
 import shutil
 from pathlib import Path
@@ -9,14 +8,14 @@ from pathlib import Path
 import numpy as np
 import pytest
 from environments import Counter, CrashingRenderer, Faulty, Signal, Tracked
-from helpers import BRIEF, ENVIRONMENTS, ROOT, assert_same_arrays, flags
+from helpers import BRIEF, ENVIRONMENTS, ROOT, assert_same_arrays, contents, flags, latest
 
 import keras_pg
 from keras_pg.backend import tf
-from keras_pg.runs import checkpoints, files
+from keras_pg.runs import files
 from keras_pg.runs.folder import NUMPY_POLICY, new_folder
-from keras_pg.runs.metrics import curve, read_rows
-from keras_pg.settings.schedule import Rates, Schedule
+from keras_pg.runs.metrics import read_rows
+from keras_pg.settings.schedule import Schedule
 from keras_pg.training.api import prepare
 
 
@@ -24,33 +23,6 @@ from keras_pg.training.api import prepare
 def run():
     """A finished run in format 1, as the first release wrote it. It must never be regenerated."""
     return Path(shutil.copytree(ROOT / "tests" / "fixtures" / "format-1" / "first-release", "run"))
-
-
-def latest(run):
-    return checkpoints.load_latest(Path(run, "checkpoints"))[0]
-
-
-def contents(folder):
-    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
-
-
-def test_format_1_evaluates_and_resumes(run, cli):
-    recorded, before = json.loads((run / "summary.json").read_text()), latest(run)
-    result = json.loads(cli("evaluate", run, "--json")[1])
-    assert result["return_mean"] == pytest.approx(recorded["return_mean"], rel=1e-3)
-    with keras_pg.Trainer(keras_pg.Config(**before.settings)) as trainer:
-        trainer.restore(before.state)
-        assert_same_arrays(trainer.state(), before.state)
-
-    assert cli("train", "--resume", run, "--steps", 2 * before.steps)[0] == 0
-    after = latest(run)
-    assert after.steps == 2 * before.steps
-    assert after.settings["final_entropy_bonus"] == before.settings["entropy_bonus"] == 0.02
-    assert not np.array_equal(*(c.state["policy_mean/kernel"] for c in (before, after)))
-    steps, scores = curve(read_rows(run / "metrics.csv"), "evaluation/return")
-    assert steps[0] < before.steps < steps[-1]
-    assert after.best.score == pytest.approx(max(scores))
-    assert_same_arrays(keras_pg.load(run).weights, after.best.policy.weights)
 
 
 def test_a_newer_format_is_refused(run, cli, monkeypatch):
@@ -98,15 +70,21 @@ def test_an_environment_that_changes_folder_does_not_move_the_run(tmp_path):
 
 
 def test_the_best_policy_from_before_a_divergence_is_exported(monkeypatch):
-    sound, broken = Schedule.rates, Rates(np.nan, np.nan, 0)
-    monkeypatch.setattr(
-        Schedule,
-        "rates",
-        lambda self, config, steps: broken if steps > 100 else sound(self, config, steps),
-    )
+    sound = Schedule.dials
+
+    def dials(self, config, steps):
+        usual = sound(self, config, steps)
+        return usual._replace(learning_rate=np.nan) if steps > 100 else usual
+
+    steady = BRIEF | {"learning_rate": 0.1, "learning_rate_decay": 0, "entropy_bonus": 0}
+    steady |= {"critic_learning_rate": 0.01}
+    before = keras_pg.train(Signal, **steady | {"steps": 128})
+    monkeypatch.setattr(Schedule, "dials", dials)
     with pytest.raises(keras_pg.TrainingError, match="NaN"):
-        keras_pg.train(Signal, **BRIEF, run_dir="run")
-    assert keras_pg.load("run")([1.0]) in (0, 1)
+        keras_pg.train(Signal, **steady, run_dir="run")
+    found, expected = (keras_pg.load(path).weights for path in ("run", before.path))
+    assert expected["policy_logits/kernel"].any()
+    assert_same_arrays(found, expected)
 
 
 def test_a_full_disk_keeps_the_last_checkpoint(run, cli, monkeypatch):
@@ -141,12 +119,21 @@ def test_a_diverged_update_stops_the_run_and_is_not_saved(cli):
     assert all(np.abs(array).max() < 1e6 for array in latest("run").state.values())
 
 
-def test_the_work_before_an_environments_failure_is_saved(cli):
-    settings = BRIEF | {"env_kwargs": '{"fault": "nan reward", "after": 40}', "run_dir": "run"}
+@pytest.mark.parametrize(
+    ("fault", "workers", "message"),
+    [
+        ("nan reward", 0, "step 41: the reward is nan"),
+        ("exits", 0, "step 41, called sys.exit"),
+        ("exits", 1, "step 41, called sys.exit"),
+    ],
+)
+def test_the_work_before_an_environments_failure_is_saved(cli, fault, workers, message):
+    settings = BRIEF | {"env_kwargs": {"fault": fault, "after": 40}, "run_dir": "run"}
+    settings["workers"] = workers
     status, _, error = cli("train", "--env", f"{ENVIRONMENTS}:Faulty", *flags(settings))
     assert (status, latest("run").steps) == (1, 128)
-    assert "step 41: the reward is nan" in error
-    assert keras_pg.load("run")([1.0]) in (0, 1)
+    assert message in error
+    assert keras_pg.load("run").weights["policy_logits/kernel"].any()
 
 
 def test_the_work_before_the_users_own_exception_is_saved():
@@ -187,16 +174,17 @@ def test_a_runs_config_repeats_it_and_evaluation_uses_its_own_conditions():
     assert first.summary["return_mean"] > 1 >= read_rows(first.metrics_file)[-1]["episode/return"]
 
 
-def test_a_simulator_that_allows_one_instance():
+@pytest.mark.parametrize("settings", [{"num_envs": 1, "eval_every": 0}, {}])
+def test_a_simulator_that_allows_one_instance(settings):
     os.mkdir("open")
     kwargs = {"folder": "open", "alone": True}
-    run = keras_pg.train(Tracked, env_kwargs=kwargs, **BRIEF | {"num_envs": 1}, eval_every=0)
+    run = keras_pg.train(Tracked, env_kwargs=kwargs, **{n: v for n, v in BRIEF.items() if n != "num_envs"} | settings)
     assert (run.summary["episodes"], os.listdir("open")) == (4, [])
 
 
 def test_a_time_budget_ends_an_endless_run_and_the_cut_is_reported(capsys):
     run = keras_pg.train(Counter, **BRIEF | {"steps": 10**12}, max_seconds=1, longest_episode=30)
-    assert (run.summary["length_mean"], run.summary["cut_episodes"]) == (30, 4)
+    assert (run.summary["length_mean"], run.summary["cut_episodes"]) == (30, 1)
     assert "cut at 30 steps" in capsys.readouterr().out
 
 

@@ -3,6 +3,8 @@
 import os
 import shutil
 import signal
+import threading
+import time
 from pathlib import Path
 
 import psutil
@@ -12,16 +14,18 @@ from helpers import (
     ENVIRONMENTS,
     assert_same_arrays,
     flags,
-    run_command,
+    latest,
     start_command,
     wait_for,
 )
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
+from keras_pg.collection.pools import workers
 from keras_pg.runs.checkpoints import load_latest
 from keras_pg.runs.metrics import read_rows
+from keras_pg.training import watchdog
 
-PENDULUM = BRIEF | {"env": "Pendulum-v1", "algo": "a2c", "steps": 80_000, "noise_fade": 1}
+PENDULUM = BRIEF | {"env": "Pendulum-v1", "algo": "a2c", "steps": 60_000, "noise_fade": 1}
 
 
 def logged_steps(run):
@@ -33,7 +37,7 @@ def wait_for_step(run, step):
 
 
 def test_a_run_stopped_in_every_way_ends_as_an_unbroken_one(cli):
-    assert run_command("train", *flags(PENDULUM), "--run-dir", "unbroken").returncode == 0
+    assert cli("train", *flags(PENDULUM), "--run-dir", "unbroken")[0] == 0
 
     process = start_command(
         "train", *flags(PENDULUM), "--run-dir", "my run", "--checkpoint-seconds", 0.2
@@ -43,21 +47,23 @@ def test_a_run_stopped_in_every_way_ends_as_an_unbroken_one(cli):
     assert "Another trainer" in cli("train", "--resume", "my run")[2]
     process.send_signal(signal.SIGCONT)
     os.killpg(process.pid, signal.SIGINT)
-    assert "keras-pg train --resume 'my run'" in process.communicate()[1]
+    errors = process.communicate()[1]
+    assert "Stopping once the work is saved" in errors
+    assert "keras-pg train --resume 'my run'" in errors
     assert process.returncode == 130
     assert cli("evaluate", "my run")[0] == 0
 
     run = shutil.move("my run", "moved [1]")
     process = start_command("train", "--resume", run)
-    wait_for_step(run, logged_steps(run)[-1] + 30_000)
+    wait_for_step(run, logged_steps(run)[-1] + 20_000)
     process.kill()
     process.communicate()
     newest = max(Path(run, "checkpoints").glob("*.npz"))
     newest.write_bytes(newest.read_bytes()[:-100])
 
-    done = run_command("train", "--resume", run)
-    assert done.returncode == 0
-    assert f"{newest.name} is damaged" in done.stdout
+    status, output, _ = cli("train", "--resume", run)
+    assert status == 0
+    assert f"{newest.name} is damaged" in output
     (whole, _), (broken, _) = (load_latest(Path(name, "checkpoints")) for name in ("unbroken", run))
     assert_same_arrays(whole.state, broken.state)
     assert_same_arrays(whole.best.policy.weights, broken.best.policy.weights)
@@ -94,6 +100,25 @@ def test_no_child_or_environment_outlives_the_trainer(number, status):
     assert Path("run/saved_model").is_dir() == (number == signal.SIGTERM)
     wait_until_gone(children)
     assert os.listdir("open") == []
+
+
+@pytest.mark.parametrize(("ending", "status"), [({}, 143), ({"max_seconds": 4, "workers": 1}, 1)])
+def test_a_step_that_hangs_costs_nothing_that_was_learned(cli, monkeypatch, ending, status):
+    def ask_to_stop():
+        wait_for(lambda: logged_steps("run")[-1:] == [1600])
+        time.sleep(0.5)
+        os.kill(os.getpid(), signal.SIGTERM)
+
+    monkeypatch.setattr(watchdog, "SECONDS_OF_PATIENCE", 0.5)
+    monkeypatch.setattr(workers, "SECONDS_TO_CLOSE", 0.1)
+    if not ending:
+        threading.Thread(target=ask_to_stop, daemon=True).start()
+    settings = BRIEF | ending | {"env_kwargs": {"fault": "hangs", "after": 410}, "run_dir": "run"}
+    settings |= {"steps": 6400, "eval_every": 0}
+    found, _, error = cli("train", "--env", f"{ENVIRONMENTS}:Faulty", *flags(settings))
+    assert (found, latest("run").steps) == (status, 1600)
+    assert "did not return in time" in error
+    assert Path("run/saved_model").is_dir()
 
 
 def test_a_closed_pipe_does_not_stop_a_run():

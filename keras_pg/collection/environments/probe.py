@@ -13,7 +13,6 @@ from keras_pg.collection.environments import randomness
 from keras_pg.collection.environments.batch import Environments
 from keras_pg.policy import numpy_ops
 from keras_pg.policy.actions import ActionEncoding
-from keras_pg.policy.heads import IMPOSSIBLE_LOGIT
 from keras_pg.seeding import Stream, generator, reset_seeds, seeded_globals
 
 STEPS, FEWEST_STEPS, SECONDS_PER_TRIAL, OTHER_SEEDS = 24, 3, 0.08, 8
@@ -123,11 +122,12 @@ def _random_samples(
     actions: ActionEncoding, rng: np.random.Generator, count: int, mask: np.ndarray | None
 ) -> np.ndarray:
     reals = rng.uniform(-0.6, 0.6, (count, actions.gaussians))
-    keenness = rng.random((count, actions.options.sum()))
-    if mask is not None:
-        keenness[~mask] = IMPOSSIBLE_LOGIT
-    choices = np.split(keenness, np.cumsum(actions.options), axis=1)[:-1]
-    return np.column_stack([reals, *(own.argmax(axis=1) for own in choices)]).astype(np.float32)
+    if mask is None:
+        choices = list(rng.integers(actions.options, size=(count, actions.categoricals)).T)
+    else:
+        keenness = np.split(mask + rng.random(mask.shape), np.cumsum(actions.options), axis=1)
+        choices = [own.argmax(axis=1) for own in keenness[:-1]]
+    return np.column_stack([reals, *choices]).astype(np.float32)
 
 
 def _alike(one: Trial, other: Trial) -> bool:

@@ -1,0 +1,110 @@
+"""Runs as format 1 wrote them. The fixtures must never be regenerated."""
+
+import csv
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+from helpers import ROOT, assert_same_arrays, contents, latest
+
+import keras_pg
+from keras_pg.backend import tf
+from keras_pg.runs.files import read_archive
+from keras_pg.runs.folder import Run
+from keras_pg.runs.metrics import curve, read_rows
+from keras_pg.settings import layering
+from keras_pg.training.api import prepare
+
+FIXTURES = ROOT / "tests" / "fixtures" / "format-1"
+ACTIONS = json.loads((FIXTURES / "actions.json").read_text())
+SINGLE = ["continuous", "discrete", "dict-space", "q-critic", "picture", "interrupted"]
+SMALL = "--num-envs 4 --rollout-steps 16 --hidden-sizes 4 3 --eval-episodes 3 --no-video"
+SMALL += " --selection-episodes 3 --workers 0 --learning-rate 0.01"
+
+
+def copy_of(name):
+    return Path(shutil.copytree(FIXTURES / name, "run"))
+
+
+def numbers(value):
+    return np.concatenate([np.ravel(part) for part in tf.nest.flatten(value)])
+
+
+@pytest.mark.parametrize("name", ACTIONS)
+def test_each_policy_gives_its_actions(name):
+    policy = keras_pg.load(FIXTURES / name)
+    for seen in ACTIONS[name]:
+        observation = seen["observation"]
+        found = {"action": policy(observation), "drawn": policy.sample(observation, 7)}
+        for kind, action in found.items():
+            np.testing.assert_allclose(numbers(action), numbers(seen[kind]), atol=1e-6, rtol=1e-6)
+        assert seen["value"] == (pytest.approx(policy.value(observation)) if policy.has_value else None)
+
+
+@pytest.mark.parametrize("name", [*SINGLE[:-1], "first-release"])
+def test_each_run_evaluates_to_its_score(name, cli):
+    result = json.loads(cli("evaluate", FIXTURES / name, "--json")[1])
+    recorded = Run(FIXTURES / name).summary["return_mean"]
+    assert result["return_mean"] == pytest.approx(recorded, rel=1e-3)
+
+
+@pytest.mark.parametrize("name", [*SINGLE, "compared/a3c/seed-0", "compared/reinforce/seed-0"])
+def test_each_run_resumes_with_its_state_and_settings(name, monkeypatch):
+    monkeypatch.setattr(layering, "presets_of", lambda _: {"ppo": {"memory": "gru", "gamma": 0.1}})
+    run = copy_of(name)
+    arrays, facts = read_archive(max((run / "checkpoints").iterdir()))
+    launch = prepare({}, None, run)
+    launch.lock.release()
+    with keras_pg.Trainer(launch.plan) as trainer:
+        trainer.restore(launch.checkpoint.state)
+        stored = {n.removeprefix("state/"): a for n, a in arrays.items() if n.startswith("state/")}
+        assert_same_arrays({name: trainer.state()[name] for name in stored}, stored)
+        trainer.config = trainer.config.model_copy(update={"threads": facts["settings"]["threads"]})
+        facts["settings"].pop("solved_at", None)
+        assert trainer.config.portable().items() >= facts["settings"].items()
+        assert not (trainer.task.observations.mask or trainer.task.observations.pictures)
+
+
+def test_the_next_update_is_the_one_that_format_1_would_have_made():
+    """Adam's moments are one vector, so only a step shows that they meet the right weights."""
+    launch = prepare({}, None, copy_of("interrupted"))
+    launch.lock.release()
+    with keras_pg.Trainer(launch.plan) as trainer:
+        trainer.restore(launch.checkpoint.state)
+        trainer.iterate()
+    for name, expected in np.load(FIXTURES / "interrupted-next.npz").items():
+        np.testing.assert_allclose(trainer.state()[name], expected, atol=1e-5, err_msg=name)
+
+
+def test_the_first_release_is_extended_whole(cli):
+    before = latest(run := copy_of("first-release"))
+    assert cli("train", "--resume", run, "--steps", 2 * before.steps)[0] == 0
+    after = latest(run)
+    assert after.steps == 2 * before.steps
+    assert after.settings["final_entropy_bonus"] == before.settings["entropy_bonus"] == 0.02
+    steps, scores = curve(read_rows(run / "metrics.csv"), "evaluation/return")
+    assert steps[0] < before.steps < steps[-1]
+    assert after.best.score == pytest.approx(max(scores), rel=1e-4)
+    assert_same_arrays(keras_pg.load(run).weights, after.best.policy.weights)
+
+
+@pytest.mark.parametrize(
+    ("name", "command", "runs"),
+    [
+        ("compared", "compare --env CartPole-v1 --algos reinforce a3c --seeds 1", "."),
+        ("tuned", "tune --env environments:Signal --trials 1 --confirm-seeds 1", "confirm"),
+    ],
+)
+def test_an_experiment_is_taken_up_as_it_stands(name, command, runs, cli):
+    def scores():
+        rows = csv.DictReader((folder / runs / "results.csv").read_text().splitlines())
+        return [(row["variant"], row["iqm"]) for row in rows]
+
+    folder = copy_of(name)
+    before, trained = scores(), contents(next((folder / runs).glob("*/seed-*")))
+    status, output, error = cli(*f"{command} {SMALL} --steps 256 --run-dir run".split())
+    assert (status, error, scores()) == (0, "", before)
+    assert "2 finished, 0 to go" in output
+    assert contents(folder).items() >= trained.items()
