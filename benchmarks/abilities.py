@@ -103,6 +103,21 @@ class PointAtIt(Task):
         return self.frame, 1 - 0.46 * float(abs(action - self.target).sum()), True, False, {}
 
 
+class Taxi(gym.Wrapper):
+    """Taxi-v4. With `in_turn`, 300 episodes meet each of its starts once."""
+
+    def __init__(self, in_turn: bool = False) -> None:
+        super().__init__(gym.make("Taxi-v4"))
+        self.in_turn, self.turn = in_turn, 0
+
+    def reset(self, *, seed: int | None = None, options: Any = None) -> tuple:
+        start, taxi = super().reset(seed=seed), self.unwrapped
+        if not self.in_turn:
+            return start
+        taxi.s, self.turn = np.flatnonzero(taxi.initial_state_distrib)[self.turn % 300], self.turn + 1
+        return taxi.s, {"action_mask": taxi.action_mask(taxi.s)}
+
+
 def minatar(game: str) -> gym.Env:
     """With the game's own actions only, and with sticky actions, as its authors have it."""
     from minatar.gym import BaseEnv

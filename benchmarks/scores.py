@@ -36,6 +36,15 @@ def presets(*envs: str) -> Variants:
     return {env: {"env": env} for env in envs}
 
 
+def own(name: str, steps: int, **settings: Any) -> dict[str, Any]:
+    env = f"{Path(__file__).with_name('abilities.py')}:{name}"
+    return {"env": env, "steps": steps, "eval_episodes": 500, **settings}
+
+
+def popgym(name: str) -> dict[str, Any]:
+    return own("", 3_000_000, memory="gru") | {"env": f"popgym:popgym-{name}-v0"}
+
+
 # name: the number of seeds, and the variants
 SUITES: dict[str, tuple[int, Variants]] = {
     "mountain-car": (10, {"default": {"env": CAR, "threads": 2}}),
@@ -68,6 +77,45 @@ SUITES: dict[str, tuple[int, Variants]] = {
     ),
     "box2d": (5, presets("LunarLander-v3", "LunarLanderContinuous-v3", "BipedalWalker-v3")),
     "mujoco": (5, presets("Hopper-v5", "Walker2d-v5", "HalfCheetah-v5")),
+    "memory": (
+        3,
+        {"Recall": own("Recall", 300_000, memory="gru")}
+        | {
+            f"NoVelocity {task}": own("NoVelocity", steps, memory="gru", env_kwargs={"task": task})
+            for task, steps in {"CartPole-v1": 100_000, "Pendulum-v1": 100_000, CAR: 300_000}.items()
+        },
+    ),
+    "masks": (
+        3,
+        {
+            "TwoChoices": own("TwoChoices", 300_000),
+            "BinPacking": own("BinPacking", 1_000_000, eval_episodes=2000),
+            "Taxi-v4": own("Taxi", 500_000, eval_episodes=300, eval_env_kwargs={"in_turn": True}),
+        },
+    ),
+    "pictures": (3, {"PointAtIt": own("PointAtIt", 300_000)}),
+    # These three need: pip install popgym minigrid minatar
+    "popgym": (
+        3,
+        {
+            name: popgym(name)
+            for name in ("RepeatFirstEasy", "RepeatPreviousEasy", "NoisyPositionOnlyPendulumEasy")
+        },
+    ),
+    "minigrid": (
+        3,
+        {
+            "MemoryS9": own("", 1_000_000, memory="gru", wrapper="minigrid.wrappers:ImgObsWrapper")
+            | {"env": "minigrid:MiniGrid-MemoryS9-v0", "eval_episodes": 200}
+        },
+    ),
+    "minatar": (
+        3,
+        {
+            game: own("minatar", 5_000_000, env_kwargs={"game": game}, eval_episodes=200)
+            for game in ("breakout", "asterix")
+        },
+    ),
     "no-preset": (
         5,
         {
@@ -78,12 +126,12 @@ SUITES: dict[str, tuple[int, Variants]] = {
 }
 
 
-def runs_of(suite: str) -> dict[str, list[Run]]:
+def runs_of(suite: str, jobs: int | None = None) -> dict[str, list[Run]]:
     """Trains whatever is missing."""
     seeds, variants = SUITES[suite]
     plans = {label: plan_variant(settings) for label, settings in variants.items()}
     folder = experiment_folder(next(iter(plans.values())), FOLDER / suite, suite)
-    with open_runner(folder, None, None) as runner:
+    with open_runner(folder, jobs, None) as runner:
         compare(plans, range(seeds), folder, runner)
     return {
         label: [Run(seed_folder(folder, label, seed)) for seed in range(seeds)]
@@ -91,10 +139,10 @@ def runs_of(suite: str) -> dict[str, list[Run]]:
     }
 
 
-def main(suites: tuple[str, ...], /) -> None:
+def main(suites: tuple[str, ...], /, jobs: int | None = None) -> None:
     for suite in suites or SUITES:
         rows = []
-        for label, runs in runs_of(suite).items():
+        for label, runs in runs_of(suite, jobs).items():
             summaries = [run.summary for run in runs]
             returns = [summary["return_mean"] for summary in summaries]
             seconds = [summary["seconds"] for summary in summaries]

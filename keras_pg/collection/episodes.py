@@ -55,6 +55,8 @@ class Tally:
 def success_of(info: Any) -> float | None:
     """From 0 to 1, or None where `info` gives no answer."""
     reported = info.get("is_success", info.get("success")) if isinstance(info, Mapping) else None
+    if reported is None:
+        return None
     if isinstance(reported, str):
         words = {"true": 1, "yes": 1, "false": 0, "no": 0}
         reported = words.get(reported.strip().lower(), reported)

@@ -24,7 +24,7 @@ def interquartile_mean(values: np.ndarray | Sequence[float], axis: int = 0) -> n
 def interquartile_interval(values: Sequence[float]) -> Interval | None:
     """Yuen's t interval of the interquartile mean; one value has none.
 
-    Below four values nothing is trimmed, and it is Student's. A bootstrap of so few is too narrow.
+    Below eight values it is at least as wide as Student's. A bootstrap of so few is too narrow.
     """
     if len(values) < 2:
         return None
@@ -33,4 +33,6 @@ def interquartile_interval(values: Sequence[float]) -> Interval | None:
     winsorised = np.clip(ordered, ordered[cut], ordered[-1 - cut])
     error = np.sqrt(len(values) * winsorised.var() / (kept * (kept - 1)))
     middle, margin = interquartile_mean(values), stats.t.ppf(0.975, kept - 1) * error
+    if len(values) < 8:  # on so few, Yuen's covers only 92%
+        margin = max(margin, stats.t.ppf(0.975, len(values) - 1) * stats.sem(values))
     return float(middle - margin), float(middle + margin)

@@ -24,6 +24,8 @@ class Mask(NamedTuple):
 
     def flatten(self, offered: Any, batch: tuple[int, ...] = ()) -> np.ndarray:
         """[*batch, size], from an array or from a tuple or dict with a part for each choice."""
+        if type(offered) is np.ndarray and offered.shape == (*batch, self.size):
+            return offered  # the usual case
         try:
             flat = _joined(offered, batch)
         except (TypeError, ValueError):

@@ -65,9 +65,8 @@ class Network:
             return features
         xp, rest, shown = self.xp, dict(features), {}
         for picture in pictures:
-            pixels = xp.asarray(picture.channels_last(xp, rest.pop(picture.name)), "float32")
             shift, scale = (self.weights[f"{picture.name}/{name}"] for name in ("shift", "scale"))
-            shown[picture.name] = (pixels - shift) * scale
+            shown[picture.name] = picture.standardised(xp, rest.pop(picture.name), shift, scale)
         if self.blueprint.user_features:
             return rest | {"numbers": self.layers["shared_network"](rest["numbers"], shown)}
         parts = [rest["numbers"]] if self.blueprint.observations.feature_count else []

@@ -91,7 +91,7 @@ class ObservationEncoding:
         for index, picture in self.pictures.items():
             stored, value = inputs[picture.name], values[index]
             stored[rows] = value
-            exact = value.dtype == np.uint8 or picture.dtype != "uint8"
+            exact = value.dtype.char in "B?" or picture.dtype != "uint8"
             if not (exact or np.array_equal(stored[rows], value)):
                 raise BadObservation(
                     f"{name_of(self.parts[index][0])} holds values that the uint8 of its space "

@@ -38,6 +38,13 @@ class Picture(NamedTuple):
             batch = xp.transpose(batch, (0, 2, 1, 3))
         return xp.reshape(batch, (-1, *self.sides, self.channels))
 
+    def standardised(self, xp: Ops, batch: Array, shift: Array, scale: Array) -> Array:
+        """[B, height, width, channels]. Whole rows at a time, since a pixel is too short a loop."""
+        channel = np.arange(self.sides[1] * self.channels) % self.channels
+        rows = xp.asarray(xp.reshape(self.channels_last(xp, batch), (-1, len(channel))), "float32")
+        rows = (rows - xp.take(shift, channel)) * xp.take(scale, channel)
+        return xp.reshape(rows, (-1, *self.sides, self.channels))
+
     def as_declared(self, xp: Ops, batch: Array) -> Array:
         """Undoes `channels_last`."""
         planes = math.prod(self.shape[: self.height_axis])

@@ -91,7 +91,7 @@ class Config(BaseModel):
     entropy_bonus: Annotated[NonNegative, PER_ALGORITHM] = 0.01
     """The weight of the policy's entropy in the objective, at the start."""
     final_entropy_bonus: Annotated[NonNegative, PER_ALGORITHM] = 0.0
-    """That weight at the end, reached linearly."""
+    """That weight at the end, reached linearly. Unless you give it, it is no higher."""
     async_threads: Annotated[Count, IdleIf(lambda run, _: not run.algorithm.asynchronous)] = 2
     """In a3c, the threads that each collect from num_envs environments and apply gradients."""
 
@@ -206,8 +206,12 @@ class Settings(Config):
     selection_episodes: Count
     workers: Whole
 
-    @cached_property
+    @property
     def algorithm(self) -> Algorithm:
+        return self._algorithm
+
+    @cached_property  # under a public name, it would be listed among the settings
+    def _algorithm(self) -> Algorithm:
         return load_algorithm(self.algo)
 
     @property

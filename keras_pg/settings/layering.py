@@ -135,4 +135,7 @@ def resolve(given: Layer, env_id: str | None, suited: Layer | None = None) -> Co
     preset = presets_of(env_id).get(algo, {})
     given = {name: value for name, value in given.items() if value is not None}
     general = {name: value for name, value in Config() if value is not None}
-    return Config(**merge(general, suited or {}, own, preset, given, {"algo": algo}))
+    chosen = merge(general, suited or {}, own, preset, given, {"algo": algo})
+    if "final_entropy_bonus" not in given:  # a bonus rises only where the user asks for that
+        chosen["final_entropy_bonus"] = min(chosen["final_entropy_bonus"], chosen["entropy_bonus"])
+    return Config(**chosen)

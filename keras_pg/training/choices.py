@@ -7,18 +7,31 @@ from keras_pg.collection.pools.processes import can_start_processes, can_travel
 from keras_pg.collection.twins import STOCK_TWINS
 from keras_pg.errors import UsageError
 from keras_pg.settings.config import Config, Settings
-from keras_pg.settings.layering import Layer, usual_eval_every
+from keras_pg.settings.layering import Layer, algorithm_of, presets_of, usual_eval_every
 from keras_pg.settings.references import load_algorithm
 
 # Below this many steps per worker and iteration, messages cost more than a second core saves.
 STEPS_WORTH_A_WORKER = 256
+MOST_HASTE = 10 / 3
+# A pass over windows or pictures costs many over numbers, so there are fewer, with longer steps.
+WITH_MEMORY = {"minibatches": 4, "learning_rate": 1e-3, "critic_learning_rate": 3e-3}
+WITH_PICTURES = {"epochs": 4, "refresh_advantages": False, "learning_rate": 1e-3}
 
 
-def suited_to(task: Task) -> Layer:
-    """Defaults that an algorithm or a preset may still change."""
-    if task.observations.pictures:  # a pass over pictures costs a hundred over numbers
-        return {"epochs": 4, "refresh_advantages": False}
-    return {}
+def suited_to(task: Task, given: Layer) -> Layer:
+    """Defaults that follow from the spaces and the budget. An algorithm's own come before them."""
+    asked, usual = Config(**given), Config()
+    if algorithm_of(given, task.source.stock_id) in presets_of(task.source.stock_id):
+        return {}
+    # A short run has few updates to get anywhere with.
+    haste = min(max(usual.steps / asked.steps, 1) ** 0.5, MOST_HASTE)
+    suited: Layer = {
+        name: float(f"{haste * getattr(usual, name):.2g}")
+        for name in ("learning_rate", "critic_learning_rate")
+    }
+    if asked.memory != "none":
+        suited |= WITH_MEMORY | {"epochs": min(round(4 * haste), usual.epochs)}
+    return suited | (WITH_PICTURES if task.observations.pictures else {})
 
 
 def complete(config: Config, task: Task, given: Layer) -> Settings:

@@ -105,7 +105,7 @@ class Loop:
             self.run.summary_file.unlink(missing_ok=True)  # the run is unfinished again
         if trainer.steps == 0:
             self.save()
-        elif resumed and self.config.eval_every:
+        if resumed and self.config.eval_every:
             # After a damaged checkpoint, the export may be from later than the one that is resumed.
             known = [best for best in (resumed.best, self.run.exported_best()) if best]
             selection.reconsider(known)

@@ -73,7 +73,7 @@ def make_plan(given: Layer, *, resumed: bool = False) -> Plan:
         eval_task = eval_task.read_as(task, "With --eval-env-kwargs, the environment")
     if not resumed:
         check_environment(task)
-        asked = resolve(given, source.stock_id, choices.suited_to(task))
+        asked = resolve(given, source.stock_id, choices.suited_to(task, given))
     config = choices.complete(asked, task, given)
     notes = () if resumed else _notes(given, config, task)
     return _checked(Plan(config, task, eval_task, home, notes))
@@ -110,7 +110,7 @@ def _notes(given: Layer, config: Settings, task: Task) -> tuple[str, ...]:
             habits.worlds_differ
         ),
     }
-    usual = resolve({"algo": config.algo}, task.source.stock_id, choices.suited_to(task))
+    usual = resolve({"algo": config.algo}, task.source.stock_id, choices.suited_to(task, given))
     idle = [
         f"{flag(name)} has no effect on {config.algo_name} with these settings and this environment."
         for name, trait in traits_of(IdleIf).items()

@@ -26,7 +26,7 @@ from keras_pg.training.display import PlainConsole
 def test_a_95_percent_interval_covers_that_often(seeds):
     samples = np.random.default_rng(0).standard_normal((600, seeds))
     covered = [low < 0 < high for low, high in map(interquartile_interval, samples)]
-    assert np.mean(covered) == pytest.approx(0.95, abs=0.025)
+    assert 0.93 < np.mean(covered) < 0.985
 
 
 def test_the_table_shows_the_budget_the_cut_episodes_and_a_collapse(capsys):

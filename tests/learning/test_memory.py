@@ -47,7 +47,7 @@ def test_the_ratio_is_one_before_the_first_step_in_every_window(task, monkeypatc
 
 @pytest.mark.parametrize("backend", ["gymnasium", "compiled"])
 def test_the_state_that_is_carried_is_that_of_the_unroll(backend):
-    trainer, _ = second_rollout("Pendulum-v1", backend=backend, max_episode_steps=10)
+    trainer, _ = second_rollout("Pendulum-v1", backend=backend, max_episode_steps=8)
     one, following = (trainer.collector.collect(Request(i)).rollout for i in (2, 3))
     network = trainer.agent.network
     rows = batching.rows_of(network, tf.nest.map_structure(tf.constant, one), {})
@@ -92,7 +92,7 @@ def test_a_time_limit_bootstraps_with_the_memory_that_the_episode_would_have_had
     np.testing.assert_allclose(cut.values[20:24], cut.values[:4], atol=1e-6)
 
 
-@pytest.mark.parametrize("algo", ["ppo", "reinforce", "advantage-actor-critic"])
+@pytest.mark.parametrize("algo", ["ppo", "reinforce", "td-actor-critic"])
 def test_memory_is_learned(algo):
     settings = {"num_envs": 32, "rollout_steps": 6, "critic_learning_rate": 0.03, "steps": 15_000}
     assert learn(Reminder, algo=algo, **MEMORY, **settings)[0] == 1

@@ -39,12 +39,12 @@ def test_a_forbidden_action_has_no_share_in_the_entropy_the_kl_or_a_max():
     network.layers["policy_logits"].bias.assign([1, 50, 0, -50])
     other, _ = network.distribution(features)
     p, q = (special.softmax(each.logits.numpy()[0, 0, allowed]) for each in (one, other))
-    assert one.entropy(tensor_ops)[0] == pytest.approx(stats.entropy(p), rel=1e-5)
-    assert one.kl(tensor_ops, other)[0] == pytest.approx(stats.entropy(p, q), rel=1e-4)
+    assert float(one.entropy(tensor_ops)[0]) == pytest.approx(stats.entropy(p), rel=1e-5)
+    assert float(one.kl(tensor_ops, other)[0]) == pytest.approx(stats.entropy(p, q), rel=1e-4)
     values = [network.value("q", features["numbers"], tf.fill((1, 1), a))[0] for a in np.float32(range(4))]
     for mask in (np.arange(4) == np.argmin(values), np.ones(4, bool)):
         found = best_values(network, features["numbers"], {"mask": mask[None]})
-        assert found[0] == pytest.approx(np.max(np.array(values)[mask]))
+        assert float(found[0]) == pytest.approx(np.max(np.array(values)[mask]))
 
 
 def test_a_mask_of_the_wrong_size_or_that_allows_nothing_is_named():

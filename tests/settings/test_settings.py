@@ -66,6 +66,18 @@ def test_the_entropy_bonus_moves_linearly_to_its_final_value(given, bonuses):
     assert [each.entropy_bonus for each in rates] == pytest.approx(bonuses)
 
 
+def test_no_bonus_is_no_bonus_under_a_preset_too():
+    assert resolve({"entropy_bonus": 0}, "Pendulum-v1").final_entropy_bonus == 0
+
+
+def test_a_short_run_with_no_preset_takes_longer_steps():
+    def rate(env, steps):
+        return make_plan({"env": env, "steps": steps}).config.learning_rate
+
+    assert [rate("FrozenLake-v1", n) for n in (10**7, 250_000, 1000)] == [3e-4, 6e-4, 1e-3]
+    assert rate("Acrobot-v1", 1000) == rate("Acrobot-v1", 10**7)
+
+
 def test_every_preset_is_valid():
     ids = [
         file.name.removesuffix(".toml")

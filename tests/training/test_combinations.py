@@ -141,9 +141,9 @@ tf.config.list_logical_devices = lambda kind=None: second if kind == "GPU" else 
 import keras_pg
 with keras_pg.Trainer(keras_pg.Config(env="CartPole-v1", device="gpu", **{TINY})) as trainer:
     trainer.iterate()
-print({{v.device[-5:] for v in trainer.student.all_variables()}}, trainer.steps)
+print({{v.device[-5:] for v in trainer.student.all_variables()}}, trainer.iterations)
 """
-    assert run_python(code) == "{'CPU:1'} 64\n"
+    assert run_python(code) == "{'CPU:1'} 1\n"
     arguments = "train", "--env", "CartPole-v1", *flags(BRIEF), "--run-dir", "run"
     assert "sees no GPU" in cli(*arguments, "--device", "gpu")[2]
     assert not Path("run/config.toml").exists()

@@ -3,11 +3,12 @@
 import errno
 import os
 import shutil
+import signal
 from pathlib import Path
 
 import numpy as np
 import pytest
-from environments import Counter, CrashingRenderer, Faulty, Signal, Tracked
+from environments import Counter, CrashingRenderer, Faulty, Ladder, Signal, Tracked
 from helpers import BRIEF, ENVIRONMENTS, ROOT, assert_same_arrays, contents, flags, latest
 
 import keras_pg
@@ -16,7 +17,9 @@ from keras_pg.runs import files
 from keras_pg.runs.folder import NUMPY_POLICY, new_folder
 from keras_pg.runs.metrics import read_rows
 from keras_pg.settings.schedule import Schedule
-from keras_pg.training.api import prepare
+from keras_pg.training.api import execute, prepare
+from keras_pg.training.display import Display
+from keras_pg.training.interrupts import Patience
 
 
 @pytest.fixture
@@ -142,14 +145,17 @@ def test_the_work_before_the_users_own_exception_is_saved():
     assert latest("run").steps == 128
 
 
-def test_the_best_policy_outlives_a_damaged_checkpoint(run):
-    policy = keras_pg.load(run)
-    files.write_archive(
-        run / "saved_model" / NUMPY_POLICY, policy.to_arrays(), {"step": 512, "score": 0}
-    )
-    max((run / "checkpoints").iterdir()).write_bytes(b"")
-    assert keras_pg.train(resume=run, steps=1024).summary["policy_step"] == 512
-    assert_same_arrays(keras_pg.load(run).weights, policy.weights)
+def test_the_best_policy_outlives_a_damaged_checkpoint():
+    run = keras_pg.train(Ladder, **BRIEF, eval_every=0)
+    perfect = keras_pg.load(run.path)
+    perfect.weights["policy_logits/bias"] = np.float32([0, 99])
+    facts = {"step": 200, "score": 3}
+    files.write_archive(run.saved_model / NUMPY_POLICY, perfect.to_arrays(), facts)
+    max(run.checkpoints.iterdir()).write_bytes(b"")
+    stop = [lambda *_: os.kill(os.getpid(), signal.SIGTERM)]
+    with pytest.raises(KeyboardInterrupt):
+        execute(prepare({"env": Ladder, "eval_every": 999}, None, run.path), Display(), Patience(), stop)
+    assert_same_arrays(keras_pg.load(run.path).weights, perfect.weights)
 
 
 def test_a_renderer_that_crashes_cannot_fail_the_run(capsys):

@@ -27,11 +27,11 @@ class Fickle(Signal):
 
     def step(self, action):
         self.steps += 1
-        return super().step(1 - action if self.steps > 200 else action)
+        return super().step(1 - action if self.steps > 100 else action)
 
 
 def test_a_collapse_is_told_with_the_exported_policys_step(capsys):
-    summary = keras_pg.train(Fickle, **QUICK | {"steps": 6400}, solved_at=0.9).summary
+    summary = keras_pg.train(Fickle, **QUICK | {"steps": 6400, "entropy_bonus": 0.5}, solved_at=0.9).summary
     assert (summary["return_mean"], summary["last_return"]) == (1, 0)
     output = capsys.readouterr().out
     assert f"from step {summary['policy_step']:,}. The last one scored 0, which is not" in output
@@ -91,8 +91,8 @@ def test_printed_commands_work_and_the_host_is_left_alone(cli):
     assert host() == before
     assert run.settings()["threads"] != 7, "TensorFlow has started, and keeps its threads"
     traces = len(Traced.shared)
-    status, *_ = cli(*shlex.split(run.resume_command)[1:], "--steps", 1280)
-    assert (status, run.settings()["eval_every"]) == (0, 128)
+    status, _, error = cli(*shlex.split(run.resume_command)[1:], "--steps", 1280)
+    assert (error, status, run.settings()["eval_every"]) == ("", 0, 128)
     assert len(Traced.shared) == traces, "XLA never frees what it compiles"
 
 

@@ -25,7 +25,7 @@ from keras_pg.runs.checkpoints import load_latest
 from keras_pg.runs.metrics import read_rows
 from keras_pg.training import watchdog
 
-PENDULUM = BRIEF | {"env": "Pendulum-v1", "algo": "a2c", "steps": 60_000, "noise_fade": 1}
+PENDULUM = BRIEF | {"env": "Pendulum-v1", "algo": "a2c", "steps": 40_000, "noise_fade": 1}
 
 
 def logged_steps(run):
@@ -42,7 +42,7 @@ def test_a_run_stopped_in_every_way_ends_as_an_unbroken_one(cli):
     process = start_command(
         "train", *flags(PENDULUM), "--run-dir", "my run", "--checkpoint-seconds", 0.2
     )
-    wait_for_step("my run", 5_000)
+    wait_for_step("my run", 2_000)
     process.send_signal(signal.SIGSTOP)
     assert "Another trainer" in cli("train", "--resume", "my run")[2]
     process.send_signal(signal.SIGCONT)
@@ -55,7 +55,7 @@ def test_a_run_stopped_in_every_way_ends_as_an_unbroken_one(cli):
 
     run = shutil.move("my run", "moved [1]")
     process = start_command("train", "--resume", run)
-    wait_for_step(run, logged_steps(run)[-1] + 20_000)
+    wait_for_step(run, logged_steps(run)[-1] + 15_000)
     process.kill()
     process.communicate()
     newest = max(Path(run, "checkpoints").glob("*.npz"))
@@ -72,9 +72,9 @@ def test_a_run_stopped_in_every_way_ends_as_an_unbroken_one(cli):
     assert [event.step for event in EventAccumulator(run).Reload().Scalars("loss/policy")] == steps
 
 
-def start_with_workers(env, kwargs):
+def start_with_workers(env, kwargs, **more):
     settings = BRIEF | {"steps": 10**9, "workers": 2, "run_dir": "run", "env_kwargs": kwargs}
-    process = start_command("train", "--env", f"{ENVIRONMENTS}:{env}", *flags(settings))
+    process = start_command("train", "--env", f"{ENVIRONMENTS}:{env}", *flags(settings | more))
     wait_for(lambda: any(Path("run/checkpoints").glob("*.npz")))
     return process, psutil.Process(process.pid).children(recursive=True)
 
@@ -131,13 +131,13 @@ def test_a_closed_pipe_does_not_stop_a_run():
 
 
 def test_a_second_ctrl_c_leaves_at_once():
-    process, children = start_with_workers("Counter", '{"delay": 3}')  # an iteration takes minutes
+    process, children = start_with_workers("Counter", '{"delay": 0.05}', rollout_steps=1000)
 
     def press():
         process.send_signal(signal.SIGINT)
         return process.poll() is not None
 
-    wait_for(press, seconds=30)
+    wait_for(press, seconds=8)
     process.communicate()
     assert process.returncode == 130
     wait_until_gone(children)

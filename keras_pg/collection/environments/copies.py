@@ -17,6 +17,7 @@ from keras_pg.policy.observations import Inputs, ObservationEncoding
 from keras_pg.policy.spaces import BadObservation, Tree
 
 Env = gym.Env[Any, Any]
+PLAIN = {float, np.float64, np.float32, np.int64}  # rewards that need no second look
 
 
 class Copies:
@@ -70,7 +71,7 @@ class Copies:
             except (TypeError, ValueError):
                 expected = "(observation, reward, terminated, truncated, info) with boolean flags"
                 raise Misstep(f"step returned {result!r:.200}, not {expected}") from None
-            rewards[column] = reward if isinstance(reward, float) else as_reward(reward)
+            rewards[column] = reward if type(reward) in PLAIN else as_reward(reward)
             if over:
                 final = None if terminated else self._final(column, observation, info)
                 ends.append(End(column, bool(terminated), final, success_of(info)))
@@ -147,7 +148,9 @@ def require_modern_reset(env: Env) -> None:
 
 
 def as_reward(reward: Any) -> float:
+    if type(reward) is int and abs(reward) < 2**63:
+        return reward
     with suppress(TypeError, ValueError, OverflowError):
         if not isinstance(reward, str):
-            return float(reward if isinstance(reward, int) else np.asarray(reward).item())
+            return float(np.asarray(reward).item())
     raise Misstep(f"the reward is {reward!r:.200}, but must be one finite number")

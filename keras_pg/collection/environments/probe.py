@@ -83,6 +83,7 @@ class Probe:
             if another.first.unwrapped is self.envs.first.unwrapped:
                 return alone._replace(why_alone="it is always the same object")
             try:
+                another.reset([int(Stream.CONSTRUCTION)], once=False)  # as the first copy was
                 in_company = self._run(another, seed, beside=self.envs)
             except Exception as error:
                 return alone._replace(why_alone=f"beside a second copy, it raised {error!r:.200}")
