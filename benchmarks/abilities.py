@@ -114,7 +114,10 @@ class Taxi(gym.Wrapper):
         start, taxi = super().reset(seed=seed), self.unwrapped
         if not self.in_turn:
             return start
-        taxi.s, self.turn = np.flatnonzero(taxi.initial_state_distrib)[self.turn % 300], self.turn + 1
+        taxi.s, self.turn = (
+            np.flatnonzero(taxi.initial_state_distrib)[self.turn % 300],
+            self.turn + 1,
+        )
         return taxi.s, {"action_mask": taxi.action_mask(taxi.s)}
 
 

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from scores import CAR, runs_of
 
-from keras_pg.experiments.curves import curves_figure
+from keras_pg.runs.plots.curves import curves_figure
 from keras_pg.runs.video import short_clip
 from keras_pg.training.reopening import reopen_policy
 

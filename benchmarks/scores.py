@@ -82,7 +82,11 @@ SUITES: dict[str, tuple[int, Variants]] = {
         {"Recall": own("Recall", 300_000, memory="gru")}
         | {
             f"NoVelocity {task}": own("NoVelocity", steps, memory="gru", env_kwargs={"task": task})
-            for task, steps in {"CartPole-v1": 100_000, "Pendulum-v1": 100_000, CAR: 300_000}.items()
+            for task, steps in {
+                "CartPole-v1": 100_000,
+                "Pendulum-v1": 100_000,
+                CAR: 300_000,
+            }.items()
         },
     ),
     "masks": (

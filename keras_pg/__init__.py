@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from keras_pg.algorithms import Algorithm
     from keras_pg.collection.twins import Twin
     from keras_pg.errors import TrainingError, UsageError
+    from keras_pg.experiments.evaluate import evaluate
     from keras_pg.runs.folder import load
     from keras_pg.settings.config import Config
     from keras_pg.training.api import train
@@ -22,6 +23,7 @@ __all__ = [
     "Twin",
     "UsageError",
     "__version__",
+    "evaluate",
     "load",
     "train",
 ]
@@ -34,6 +36,7 @@ _HOMES = {
     "TrainingError": "errors",
     "Twin": "collection.twins",
     "UsageError": "errors",
+    "evaluate": "experiments.evaluate",
     "load": "runs.folder",
     "train": "training.api",
 }

@@ -104,7 +104,8 @@ def collect(plan, iterations=1, seconds=math.inf, between=lambda: None, correlat
     collector = Collector(plan.task, plan.config, agent_for(plan))
     try:
         return [
-            (between(), collector.collect(Request(i, correlation, seconds)))[1] for i in range(iterations)
+            (between(), collector.collect(Request(i, correlation, seconds)))[1]
+            for i in range(iterations)
         ]
     finally:
         collector.close()

@@ -15,6 +15,7 @@ COMMANDS = {
     "train": "train a policy, evaluate it and export it",
     "evaluate": "score a run's exported policy",
     "play": "show a policy in a window, or write a GIF or MP4",
+    "export": "write a policy as a TFLite or ONNX file",
     "plot": "draw learning curves, or maps of a policy",
     "compare": "run algorithms or settings across seeds, with intervals",
     "tune": "search for better settings",

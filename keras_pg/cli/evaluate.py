@@ -28,25 +28,12 @@ def command(
     """
     flags = given(seed=seed, **vars(environment))
 
-    from keras_pg.collection.evaluation import Evaluator
-    from keras_pg.experiments.statistics import mean_interval
+    from keras_pg.experiments.evaluate import in_words, score_policy
     from keras_pg.training.display import Display
-    from keras_pg.training.plan import threshold_of
     from keras_pg.training.reopening import reopen_policy
-    from keras_pg.training.report import describe_score, number
 
     with redirect_stdout(sys.stderr):  # an environment's own prints must not spoil the JSON
         with before_training():
             policy, task, config = reopen_policy(run, flags, episodes)
-        evaluator = Evaluator(task, config.seed, side_by_side=config.num_envs)
-        evaluator.progress = Display(lines_only=True).evaluating
-        played = evaluator(policy, config.eval_episodes, stochastic=stochastic)
-    interval = mean_interval([episode.total_reward for episode in played.episodes])
-    result = played.score() | {"return_interval": interval}
-    if json:
-        described = {"env": task.source.name, "seed": config.seed, "stochastic": stochastic}
-        print(json_format.dumps(described | result))
-        return
-    print(describe_score(result, config, threshold_of(config, task)))
-    if interval:
-        print(f"95% interval of the mean: {number(interval[0])} to {number(interval[1])}.")
+        result = score_policy(policy, task, config, stochastic, Display(lines_only=True).evaluating)
+    print(json_format.dumps(result) if json else in_words(result, task, config))

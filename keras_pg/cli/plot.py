@@ -17,13 +17,10 @@ def command(
     """
     output = writable(output, "--output", (".png", ".svg", ".pdf", ".jpg"))
 
-    from keras_pg.experiments.curves import curves_figure, find_runs, group_by_settings
-    from keras_pg.experiments.figures import can_map, run_figure, save_figure
+    from keras_pg.experiments.figures import save_figure
+    from keras_pg.runs.plots.curves import curves_figure, find_runs, group_by_settings
 
     runs = find_runs(paths or [Path("logs")])
-    if len(runs) == 1 and runs[0].saved_model.is_dir() and can_map(runs[0].policy()):
-        figure = run_figure(runs[0], tag)
-    else:
-        figure = curves_figure(group_by_settings(runs), tag)
+    figure = runs[0].plot(tag) if len(runs) == 1 else curves_figure(group_by_settings(runs), tag)
     save_figure(figure, output, "--output")
     print(f"Wrote {output}")

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from keras_pg.collection.calls import Call, record
 from keras_pg.collection.environments.task import Task
 from keras_pg.collection.noise import hold
 from keras_pg.collection.player import Player
@@ -46,6 +47,7 @@ class Actor:
         self.player: Player | None = None
         self.started = False
         self.noise = np.empty(0)
+        self.history: list[Call] = []
 
     def collect(self, weights: Arrays, request: Request) -> Collected:
         job, deadline = self.assignment, time.monotonic() + request.seconds
@@ -53,29 +55,39 @@ class Actor:
         rng = generator(job.seed, Stream.TRAINING, job.index, request.iteration)
         with seeded_globals(rng):
             if is_first := not self.started:
-                player.reset(reset_seeds(rng, Stream.TRAINING, player.envs.count), once=once)
+                player.reset(reset_seeds(rng, Stream.TRAINING, player.envs.copies), once=once)
                 self.noise = job.blueprint.actions.noise(numpy_ops, rng, player.envs.count)
                 self.started, self.age, self.episode = True, 0, job.task.time_limit or 0
                 self.spread = False
             elif once:
-                player.reset([None] * player.envs.count, once=True)
+                player.reset([None] * player.envs.copies, once=True)
             noises = islice(self._noises(rng, request.noise_correlation), job.rollout_steps)
             policy = Policy(job.blueprint, weights)
             collected = player.play(policy, noises, deadline)
             if is_first and job.scouting_steps and not collected.episodes:
                 collected = self._head_start(player, policy, collected, rng, request.seconds / 5)
-            elif job.rollout_steps and not self.spread:
+            elif job.rollout_steps and not self.spread and job.task.kind == "single":
                 self._stagger(player, collected, job.rollout_steps)
         return collected
 
-    def call(self, name: str, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> list[Any]:
-        return self.open().envs.call(name, arguments, keywords)
+    def call(self, *calls: Call) -> list[Any]:
+        """Gives each copy's answer to the last. All are made again on copies that come later."""
+        envs, answers = self.open().envs, []
+        for call in calls:
+            answers = call.on(envs)
+            record(self.history, call)
+        return answers
 
     def open(self) -> Player:
         job = self.assignment
         if self.player is None:
-            envs = job.task.open(len(job.copies), job.copies.start, job.all_copies)
+            [seed] = reset_seeds(
+                generator(job.seed, Stream.TRAINING, job.index), Stream.TRAINING, 1
+            )
+            envs = job.task.open(len(job.copies), seed, (job.copies.start, job.all_copies))
             self.player, self.started = Player(envs, job.blueprint.state_size), False
+            for call in self.history:
+                call.on(envs)
         return self.player
 
     def close(self) -> None:
@@ -115,7 +127,7 @@ class Actor:
             together = len(lengths) == player.envs.count and len(set(lengths)) == 1
             self.episode = lengths[0] if together else 1
             self.age -= self.episode
-        if self.age < self.episode and len(self.assignment.copies) == player.envs.count:
+        if self.age < self.episode:
             places = self.assignment.places
             due = due_for_restart(player.tally.length, self.age, steps, self.episode, places)
             player.restart(due.tolist())

@@ -112,7 +112,7 @@ def _scouting_steps(task: Task, settings: Settings, copies: int) -> int:
     """So that scouts take a twentieth of the run at most, and head starts a fifth."""
     actors = max(settings.workers, copies // settings.num_envs)
     most = min(task.horizon, settings.steps // (20 * actors), 2 * settings.steps // (5 * copies))
-    pays = copies > 1 and most > LONG_EPISODE * settings.rollout_steps
+    pays = task.kind == "single" and copies > 1 and most > LONG_EPISODE * settings.rollout_steps
     return most if pays and not settings.whole_episodes else 0
 
 

@@ -3,7 +3,7 @@
 import math
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -41,6 +41,7 @@ class Evaluator:
     side_by_side: int = 1
     after_step: Callable[[Any], None] | None = None  # is given the first environment
     progress: Callable[[int, int], None] = lambda done, count: None
+    offered_info: set[str] = field(default_factory=set)  # the keys seen, if any is logged
     _seen_to_repeat: bool = False
 
     def __call__(
@@ -59,7 +60,7 @@ class Evaluator:
         may_repeat = habits.seems_fixed and not (stochastic or self.after_step)
         episodes: list[Episode] = []
         traces: list[float] = []
-        with seeded_globals(rng), self.task.open(width) as envs:
+        with seeded_globals(rng), self.task.open(width, seeds[0]) as envs:
             player, drew = Player(envs, policy.blueprint.state_size), not may_repeat
             while len(episodes) < count:
                 spent, done = time.monotonic() - began, len(episodes)
@@ -67,7 +68,7 @@ class Evaluator:
                 if affordable < 1:
                     break
                 # The first plays alone, to show what an episode costs and whether it is random.
-                size = envs.count if envs.together else min(envs.count, affordable) if drew else 1
+                size = envs.copies if envs.together else min(envs.copies, affordable) if drew else 1
                 wave = seeds[done : done + int(size)]
                 watch = None if drew else randomness.watch(envs.first, wave[0])
                 deadline = began + (min(2 * seconds, at_most) if done else at_most)
@@ -110,6 +111,7 @@ class Evaluator:
                 noises = policy.actions.noise(numpy_ops, rng, STEPS_AT_ONCE, envs.count)
             rollout, ended, *_ = player.play(policy, noises, deadline, after_step)
             episodes += ended
+            self.offered_info |= envs.adapter.info.offered
             for shown in rollout.inputs.values() if self.task.habits.seems_fixed else ():
                 sums = shown.reshape(*rollout.valid.shape, -1).sum(-1, float)
                 trace += (sums * rollout.valid).sum(0)

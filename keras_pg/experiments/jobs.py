@@ -7,9 +7,9 @@ from typing import Any
 
 from keras_pg.collection.environments.task import same_environment
 from keras_pg.errors import UsageError, reporting_files, writing_to
-from keras_pg.runs.folder import Run, open_run, require_vacant
 from keras_pg.runs.files import write_text
-from keras_pg.settings.config import names_of
+from keras_pg.runs.folder import Run, open_run, require_vacant
+from keras_pg.settings.config import Config, names_of
 from keras_pg.settings.layering import Layer, merge
 from keras_pg.settings.traits import Is
 from keras_pg.training import launch
@@ -76,8 +76,14 @@ def is_finished(plan: Plan) -> bool:
             "scores cannot be compared. Undo the edit, or use a new --run-dir."
         )
     launch.require_enough_steps(run, config.steps, recorded["steps"], run.summary["steps"])
-    decisive = ("steps", "max_seconds", "eval_episodes", "keep")
-    return all(recorded.get(name) == getattr(config, name) for name in decisive)
+    before, now = Config(**recorded).portable(), config.portable()
+    if before["callback"] != now["callback"]:
+        raise UsageError(
+            f"{run.path} was trained with --callback {before['callback'] or 'left out'}. "
+            "Give the same, or use a new --run-dir."
+        )
+    decisive = ("steps", "max_seconds", "eval_episodes", "keep", "stop_at", "log_info")
+    return all(before.get(name) == now.get(name) for name in decisive)
 
 
 def holds_other_settings(plan: Plan) -> bool:

@@ -1,7 +1,8 @@
 """What a comparison found, as numbers, CSV files and a table."""
 
 import statistics
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -35,6 +36,7 @@ class Outcome(NamedTuple):
     cut_episodes: int | None = None
     policy_step: int | None = None
     last_return: float | None = None
+    info: Mapping[str, float] = {}  # by tag; each becomes a column
 
 
 class Result(NamedTuple):
@@ -57,6 +59,7 @@ class Result(NamedTuple):
     policy_step: int | None = None  # these two are of the run that ended worst
     last_return: float | None = None
     returns: tuple[float, ...] = ()  # of the runs that finished; not a column
+    info: Mapping[str, float] = {}
 
 
 def outcome_of(variant: str, seed: int, run: Run, solved_at: float | None, grid: int) -> Outcome:
@@ -72,6 +75,11 @@ def outcome_of(variant: str, seed: int, run: Run, solved_at: float | None, grid:
         cut_episodes=summary["cut_episodes"],
         policy_step=summary["policy_step"],
         last_return=summary.get("last_return", evaluations[-1][SCORE] if evaluations else None),
+        info={
+            f"info/{key}/{name}": value
+            for key, facts in summary.get("info", {}).items()
+            for name, value in facts.items()
+        },
     )
     if solved_at is None:
         return outcome
@@ -130,22 +138,29 @@ def _with_endings(result: Result, finished: Sequence[Outcome]) -> Result:
         cut_episodes=sum(o.cut_episodes or 0 for o in finished),
         policy_step=worst.policy_step,
         last_return=worst.last_return,
+        info={
+            tag: statistics.fmean(o.info[tag] for o in finished if tag in o.info)
+            for tag in _info_tags(finished)
+        },
         returns=tuple(o.return_mean for o in finished if o.return_mean is not None),
     )
 
 
 def write_tables(folder: Path, results: Sequence[Result], outcomes: Sequence[Outcome]) -> None:
-    tables: dict[str, list[Sequence[Any]]] = {
-        "results.csv": [row[:-1] for row in (Result._fields, *results)],
-        "runs.csv": [Outcome._fields, *outcomes],
-    }
-    for name, rows in tables.items():
+    tables: dict[str, Sequence[Any]] = {"results.csv": results, "runs.csv": outcomes}
+    for name, records in tables.items():
+        fields, tags = (
+            [f for f in records[0]._fields if f not in ("returns", "info")],
+            _info_tags(records),
+        )
+        rows = [[*fields, *tags]]
+        rows += [[*(getattr(r, f) for f in fields), *map(r.info.get, tags)] for r in records]
         with writing_to(folder / name):
             write_text(folder / name, "".join(map(spreadsheet.line, rows)))
 
 
 def table(results: Sequence[Result]) -> Group:
-    """In two parts, each of which fits a narrow terminal."""
+    """In parts, each of which fits a narrow terminal."""
     scores = _table(
         results,
         {
@@ -166,7 +181,19 @@ def table(results: Sequence[Result]) -> Group:
             "failed": lambda r: f"{r.failed} of {r.runs}",
         },
     )
-    return Group(scores, "", costs)
+    parts: list[Any] = [scores, "", costs]
+    for key in dict.fromkeys(tag.rpartition("/")[0] for tag in _info_tags(results)):
+        tags = (f"{key}/{name}" for name in ("mean", "sum", "last"))
+        parts += ["", _table(results, {tag: partial(_logged, tag) for tag in tags})]
+    return Group(*parts)
+
+
+def _info_tags(records: Sequence[Outcome | Result]) -> list[str]:
+    return list(dict.fromkeys(tag for record in records for tag in record.info))
+
+
+def _logged(tag: str, result: Result) -> str:
+    return _shown(result.info.get(tag))
 
 
 def _table(results: Sequence[Result], columns: dict[str, Callable[[Result], str]]) -> Table:

@@ -27,6 +27,7 @@ class Normaliser:
         for name, size in (sizes | ({REALS: self.reals} if self.reals else {})).items():
             self.state[f"{name}/count"] = np.zeros(())
             self.state |= {f"{name}/{moment}": np.zeros(size) for moment in ("mean", "variance")}
+        self.state |= {f"{p.name}_moments/span": np.zeros(()) for p in self.pictures.values()}
         if self.reals:
             self.state[f"{REALS}/sample"] = np.zeros((self.reals, SAMPLE_ROWS), np.float32)
             self.state[f"{REALS}/bulk"] = np.zeros((2, self.reals))  # mean and std; 0 if unknown
@@ -50,7 +51,8 @@ class Normaliser:
             pixels = picture.channels_last(np, rollout.inputs[picture.name][times, columns])
             mean, std = self._merge(f"{picture.name}_moments", pixels.reshape(-1, picture.channels))
             # A channel that is nearly always blank would otherwise drown the others.
-            least = self.encoding.parts[index][1].span / 4
+            least = self._span(picture.name, rollout.inputs[picture.name], valid) / 4
+            least = least or self.encoding.parts[index][1].span
             statistics[f"{picture.name}/shift"] = mean
             statistics[f"{picture.name}/scale"] = 1 / np.maximum(std, least)
         return {name: array.astype(np.float32) for name, array in statistics.items()}
@@ -88,6 +90,12 @@ class Normaliser:
         scale = 1 / np.maximum(std, np.maximum(FLOAT32_RESOLUTION * abs(mean), 1e-37))
         # Nothing has been learned about an input that never varied, so it is ignored.
         return mean, scale * _has_varied(mean, std)
+
+    def _span(self, name: str, frames: np.ndarray, valid: np.ndarray) -> float:
+        """Of the values seen. A grid may declare 0 to 255, and hold codes of 0 to 10."""
+        frames, key = frames if valid.all() else frames[valid], f"{name}_moments/span"
+        self.state[key] = np.maximum(self.state[key], float(frames.max()) - float(frames.min()))
+        return float(self.state[key])
 
     def _merge(self, name: str, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         state, values = self.state, np.array(rows.T, np.float64, order="C")

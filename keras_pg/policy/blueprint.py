@@ -65,6 +65,13 @@ class Blueprint:
         parts = {"encoder": self.encoders.values(), **self.trunks}
         return [x for name in parts if owner in (None, name) for part in parts[name] for x in part]
 
+    def first_layers(self) -> list[LayerPlan]:
+        """Those whose first inputs are the observation's numbers."""
+        layers = []
+        for before, memory, after, heads in self.trunks.values():
+            layers += before[:1] or [*memory[: len(GATES)], *(after[:1] or heads)]
+        return layers
+
     def describe(self, *, own_network: bool) -> str:
         parts = [
             f"{len(picture.convolutions)} convolution{'s' * (len(picture.convolutions) > 1)} on "

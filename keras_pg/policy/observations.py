@@ -117,6 +117,18 @@ class ObservationEncoding:
             raise BadObservation(problem[1])
         return inputs, bool(batch)
 
+    def dtype_of(self, leaf: Leaf) -> str:
+        """Of the tensor that holds a part."""
+        return "int64" if leaf.discrete else "float32" if self.origin is None else "float64"
+
+    def from_tensors(self, xp: Ops, observations: Any, mask: Array = None) -> Inputs:
+        """Inputs from a batch in the space's own structure, unchecked."""
+        values = [xp.asarray(part_at(observations, at), self.dtype_of(x)) for at, x in self.parts]
+        inputs = self.join(xp, values)
+        if self.mask and self.takes_mask:
+            inputs["mask"] = xp.reshape(xp.asarray(mask, "bool"), (-1, self.mask.size))
+        return inputs
+
     def join(self, xp: Ops, values: Sequence[Array]) -> Inputs:
         """Inputs from a batch of values for each of `parts`."""
         flat = [xp.reshape(v, (-1, x.size)) for v, (_, x) in zip(values, self.parts, strict=True)]

@@ -1,5 +1,6 @@
 """One file holds all of a run's state. The newest two are kept."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -34,6 +35,7 @@ class Checkpoint(NamedTuple):
     clock: Clock
     last: tuple[float, int] | None = None  # the latest evaluation's score and step
     evaluated_at: int = 0
+    calls: Sequence[Any] = ()  # what `trainer.call` has asked of the environments
 
 
 def save(folder: Path, checkpoint: Checkpoint) -> None:
@@ -41,6 +43,7 @@ def save(folder: Path, checkpoint: Checkpoint) -> None:
     groups = {"state": checkpoint.state, "policy": checkpoint.policy.to_arrays()}
     facts = {"steps": checkpoint.steps, "settings": checkpoint.settings, "clock": checkpoint.clock}
     facts |= {"last": checkpoint.last, "evaluated_at": checkpoint.evaluated_at}
+    facts |= {"calls": checkpoint.calls}
     if best:
         groups["best"] = best.policy.to_arrays()
         facts["best"] = best.score, best.step
@@ -96,7 +99,7 @@ def _load(path: Path) -> Checkpoint:
         return Checkpoint(
             *(facts["steps"], migrations.settings(facts["settings"]), state),
             *(policy_from(group("policy/"), facts), best, Clock(*facts["clock"])),
-            *(facts.get("last"), facts.get("evaluated_at", facts["steps"])),
+            *(facts.get("last"), facts.get("evaluated_at", facts["steps"]), facts.get("calls", ())),
         )
     except (KeyError, TypeError) as error:
         raise Damaged(f"{path} holds no whole checkpoint ({error!r}).") from None

@@ -11,7 +11,7 @@ from keras_pg.policy import spaces, tensor_ops
 from keras_pg.policy.inference import Policy, call_to_use, needs_mask, needs_state
 from keras_pg.policy.network import Network
 from keras_pg.policy.observations import Inputs
-from keras_pg.policy.spaces import Leaf, Tree
+from keras_pg.policy.spaces import Tree
 
 LEFT_OUT = -1.0  # an argument's default; None is no tensor
 ANY_FLOATS, SEED = tf.TensorSpec(None, tf.float32), tf.TensorSpec((), tf.int64)
@@ -44,7 +44,9 @@ class Endpoints:
             return tf.zeros(self.state_size)
 
         # With no declared shape, one endpoint takes one observation or a batch.
-        shown = spaces.map_leaves(lambda x: tf.TensorSpec(None, self._dtype(x)), self.encoding.tree)
+        shown = spaces.map_leaves(
+            lambda x: tf.TensorSpec(None, self.encoding.dtype_of(x)), self.encoding.tree
+        )
         specs: dict[Any, list[Any]] = {
             act: [shown, ANY_FLOATS],
             sample: [shown, SEED, ANY_FLOATS],
@@ -61,7 +63,7 @@ class Endpoints:
         """For serving and the converters: flat names, and a batch axis that is always there."""
         names = flat_names("observation", self.encoding.tree)
         specs = [
-            tf.TensorSpec((None, *leaf.shape), self._dtype(leaf), name)
+            tf.TensorSpec((None, *leaf.shape), self.encoding.dtype_of(leaf), name)
             for (_, leaf), name in zip(self.encoding.parts, names, strict=True)
         ]
         if self.state_size:
@@ -77,10 +79,6 @@ class Endpoints:
             return named | ({"next_state": state} if self.state_size else {})
 
         return tf.function(serve, autograph=False).get_concrete_function(*specs)
-
-    def _dtype(self, leaf: Leaf) -> tf.DType:
-        real = tf.float32 if self.encoding.origin is None else tf.float64
-        return tf.int64 if leaf.discrete else real
 
     def _answer(
         self,

@@ -16,7 +16,7 @@ from keras_pg.runs import checkpoints, migrations
 from keras_pg.runs.checkpoints import Scored, policy_from
 from keras_pg.runs.files import Damaged, read_archive, write_text
 from keras_pg.runs.lock import LOCK, lock
-from keras_pg.runs.summary import read_summary
+from keras_pg.runs.summary import as_table, read_summary
 from keras_pg.settings.config import Config, Settings
 from keras_pg.settings.layering import Layer, read_layer, read_toml, to_toml, validate
 
@@ -29,6 +29,19 @@ class Run:
 
     path: Path
     env_hint: str = field(default="FILE.py:NAME", compare=False, repr=False)  # if it records none
+    objects: Layer = field(default_factory=dict, compare=False, repr=False)  # as Python gave them
+
+    def __fspath__(self) -> str:
+        return str(self.path)
+
+    def plot(self, tag: str = "episode/return") -> Any:
+        """A Matplotlib figure of the learning curve, with maps of the policy if it has two inputs."""
+        from keras_pg.runs.plots.maps import run_figure  # here, so that `load` needs NumPy alone
+
+        return run_figure(self, tag)
+
+    def _repr_html_(self) -> str | None:
+        return as_table(self.summary, self.short_path) if self.summary_file.is_file() else None
 
     @property
     def config_file(self) -> Path:
@@ -111,8 +124,8 @@ class Run:
         return None
 
 
-def open_run(path: str | Path) -> Run:
-    run = Run(Path(path).expanduser().absolute())
+def open_run(path: str | Path | Run) -> Run:
+    run = path if isinstance(path, Run) else Run(Path(path).expanduser().absolute())
     if not (run.config_file.is_file() or any(run.checkpoints.glob("step-*.npz"))):
         inside = sorted(run.path.glob("*/config.toml")) + sorted(run.path.glob("*/*/config.toml"))
         hint = (
@@ -124,7 +137,7 @@ def open_run(path: str | Path) -> Run:
     return run
 
 
-def load(path: str | Path) -> Policy:
+def load(path: str | Path | Run) -> Policy:
     """A run's exported policy, in NumPy. `path` is the run's folder or its SavedModel."""
     path = Path(path).expanduser()
     if (path / NUMPY_POLICY).is_file():

@@ -21,6 +21,9 @@ IMPLIED_BY_FORMAT_1 = {
     "images": "flat",
     "device": "cpu",
     "eager": False,
+    "log_info": (),
+    "callback": (),
+    "warm_up": 0.0,
 }
 
 

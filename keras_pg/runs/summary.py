@@ -1,5 +1,6 @@
 """Reading summary.json."""
 
+import html
 import json
 from pathlib import Path
 from typing import Any
@@ -26,6 +27,35 @@ class _Summary(_Versioned):
     cut_episodes: int
     last_return: float | None = None
     fingerprint: str | None = None
+
+
+SHOWN = [
+    "env",
+    "algo",
+    "steps",
+    "seconds",
+    "return_mean",
+    "return_std",
+    "episodes",
+    "last_return",
+    "solved",
+]
+
+
+def as_table(summary: dict[str, Any], path: Path) -> str:
+    """For a notebook."""
+    facts = {"run": path} | {name: summary.get(name) for name in SHOWN}
+    for key, values in summary.get("info", {}).items():
+        facts |= {f"info/{key}/{name}": value for name, value in values.items()}
+    cells = {
+        n: f"{v:,.5g}" if isinstance(v, float) else str(v)
+        for n, v in facts.items()
+        if v is not None
+    }
+    rows = (
+        f"<tr><th>{html.escape(n)}</th><td>{html.escape(v)}</td></tr>" for n, v in cells.items()
+    )
+    return f"<table>{''.join(rows)}</table>"
 
 
 def read_summary(path: Path, remedy: str) -> dict[str, Any]:

@@ -69,6 +69,7 @@ class Film:
     def __call__(self, env: gym.Env[Any, Any]) -> None:
         if self.steps % self.stride == 0:
             frame: Any = env.render()
+            frame = frame[0] if np.ndim(frame) == 4 else frame  # a VectorEnv draws them all
             if np.ndim(frame) != 3:
                 raise UsageError(
                     f"render() gave {frame!r:.80}. Expected a [height, width, 3] array."

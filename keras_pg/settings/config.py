@@ -12,7 +12,9 @@ from keras_pg.settings.traits import Follows, IdleIf, Is, Shown
 from keras_pg.settings.values import (
     Count,
     Environment,
+    Folder,
     Keywords,
+    Names,
     NonNegative,
     Number,
     Positive,
@@ -55,6 +57,8 @@ class Config(BaseModel):
     """With no time limit, where evaluation and whole-episode collection cut an episode."""
     action_mask: Annotated[Literal["auto", "off"], STRUCTURE] = "auto"
     """auto uses a mask from action_masks(), from info or from the observation, if there is one."""
+    log_info: Annotated[Names, ADJUSTABLE, ENVIRONMENT, Shown("[KEY ...]")] = ()
+    """Entries of info to log, as each episode's mean, sum and last value."""
     backend: Annotated[Literal["auto", "compiled", "gymnasium"], MEASURE] = "auto"
     """Where training steps run; auto takes the compiled twin if the environment has one."""
 
@@ -62,6 +66,8 @@ class Config(BaseModel):
         str | InstanceOf[Algorithm], MEASURE, REFERENCE, Shown("{" + ",".join(ALGORITHMS) + "}")
     ] = "ppo"
     """The algorithm, or yours as file.py:NAME. By default, the one that a preset names, or ppo."""
+    start_from: Annotated[Folder | None, MEASURE, DIAL, Shown("RUN")] = None
+    """A run whose networks, normalisation and settings this one begins with."""
     steps: Annotated[Count, ADJUSTABLE, MEASURE] = 1_000_000
     """Environment steps in all. The last iteration is finished, so a run may take a few more."""
     seed: Annotated[Whole, MEASURE, DIAL] = 0
@@ -146,6 +152,8 @@ class Config(BaseModel):
     """The critic's learning rate at the start."""
     learning_rate_decay: Annotated[Share, DIAL] = 1.0
     """The share of both rates that is lost, linearly, by the end; 0 keeps them constant."""
+    warm_up: Annotated[Share, DIAL] = 0.0
+    """The share of the run over which the policy's rate rises from 0; 0.1 with start_from."""
     max_gradient_norm: Annotated[NonNegative, PER_ALGORITHM] = 0.5
     """Longer gradients are shortened to this; 0 leaves them alone."""
 
@@ -159,6 +167,8 @@ class Config(BaseModel):
     """Keyword arguments that override env_kwargs in evaluation, as JSON."""
     solved_at: Annotated[Number | None, ADJUSTABLE, ENVIRONMENT] = None
     """The return that counts as solved; by default the registered one, if the task is unchanged."""
+    stop_at: Annotated[Number | None, ADJUSTABLE, MEASURE] = None
+    """End the run at the first evaluation that reaches this return."""
     keep: Annotated[Literal["best", "last"], ADJUSTABLE] = "best"
     """Which policy is exported."""
 
@@ -166,6 +176,8 @@ class Config(BaseModel):
     """The run's folder; by default a new one under logs/<environment>/."""
     max_seconds: Annotated[Positive | None, ADJUSTABLE] = None
     """Stop training after this long, then score for a fifth as long, or for 10 seconds."""
+    callback: Annotated[References, ADJUSTABLE, MEASURE, REFERENCE, REPEATS] = ()
+    """A function of (trainer, metrics), which is called after every iteration. May repeat."""
     checkpoint_seconds: Annotated[NonNegative, ADJUSTABLE] = 30.0
     """Seconds between checkpoints."""
     video: Annotated[bool, ADJUSTABLE] = True

@@ -50,7 +50,8 @@ class Schedule(NamedTuple):
         latest = 0.99 if self.start_steps else 1.0  # an extension never starts at a rate of 0
         share = 1 - config.learning_rate_decay * min(phase, latest)
         bonus = config.entropy_bonus + (config.final_entropy_bonus - config.entropy_bonus) * phase
-        rates = share * config.learning_rate, share * config.critic_learning_rate
+        warmth = min(self.progress(steps) / config.warm_up, 1) if config.warm_up else 1
+        rates = warmth * share * config.learning_rate, share * config.critic_learning_rate
         return Dials(*rates, bonus, config.gamma, config.gae_lambda, config.clip_range)
 
     def log_std_offset(self, config: Settings, steps: int) -> float:

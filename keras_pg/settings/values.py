@@ -3,8 +3,10 @@
 import ast
 import json
 import math
+import os
 from collections.abc import Callable
 from contextlib import suppress
+from pathlib import Path
 from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field
@@ -93,6 +95,7 @@ Count = Annotated[int, Field(ge=1, lt=2**63), BeforeValidator(_whole_number)]
 Sizes = Annotated[tuple[Count, ...], BeforeValidator(_one_or_many)]
 Names = Annotated[tuple[str, ...], BeforeValidator(_one_or_many)]
 Keywords = Annotated[dict[str, Any], BeforeValidator(read_keywords)]
+Folder = Annotated[Path, BeforeValidator(lambda v: Path(v) if isinstance(v, os.PathLike) else v)]
 Environment = Annotated[Any, BeforeValidator(_environment)]
 Reference = str | Callable[..., Any]  # module:Name, file.py:Name, or the thing itself
 References = Annotated[tuple[Reference, ...], BeforeValidator(_one_or_many)]

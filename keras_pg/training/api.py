@@ -19,7 +19,7 @@ def train(
     env: Any = None,
     *,
     config: Config | str | Path | None = None,
-    resume: str | Path | None = None,
+    resume: str | Path | Run | None = None,
     quiet: bool = False,
     **settings: Any,
 ) -> Run:
@@ -35,7 +35,7 @@ def train(
 def prepare(
     given: Layer,
     config: Config | str | Path | None,
-    resume: str | Path | None,
+    resume: str | Path | Run | None,
     defaults: Layer | None = None,
 ) -> launching.Launch:
     """`defaults` are for a new run only."""

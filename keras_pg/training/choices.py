@@ -31,7 +31,25 @@ def suited_to(task: Task, given: Layer) -> Layer:
     }
     if asked.memory != "none":
         suited |= WITH_MEMORY | {"epochs": min(round(4 * haste), usual.epochs)}
+    if task.kind == "vector":
+        suited |= _for_a_batch(task, asked, given)
     return suited | (WITH_PICTURES if task.observations.pictures else {})
+
+
+def _for_a_batch(task: Task, asked: Config, given: Layer) -> Layer:
+    """Its steps are cheap, so a large budget goes into large batches and few passes."""
+    default = task.source.batch_arguments.get("num_envs")
+    count = default if isinstance(default, int) and default > asked.num_envs else asked.num_envs
+    if task.fixed_width:
+        count = task.fixed_width * (asked.workers or 1)
+    rows = min(max(asked.steps // 500, 2048), 32_768)
+    suited: Layer = {"num_envs": count}
+    if asked.memory == "none" and not task.observations.pictures:
+        suited["rollout_steps"] = min(max(rows // given.get("num_envs", count), 16), 128)
+        if asked.steps > Config().steps:
+            suited |= {"epochs": max(round(1e7 / asked.steps), 2), "refresh_advantages": False}
+            suited |= {"learning_rate": 1e-3}
+    return suited
 
 
 def complete(config: Config, task: Task, given: Layer) -> Settings:
@@ -51,7 +69,8 @@ def complete(config: Config, task: Task, given: Layer) -> Settings:
     if not selects_on_twin(backend, config) and not given.get("selection_episodes"):
         # A preset's count for a twin, where episodes cost next to nothing, would take hours here.
         tuned = None if task.source.stock_id in STOCK_TWINS else config.selection_episodes
-        chosen["selection_episodes"] = min(tuned or 10, config.eval_episodes)
+        usual = max(config.num_envs, 10) if task.kind == "vector" else 10  # they cost the same
+        chosen["selection_episodes"] = min(tuned or usual, config.eval_episodes)
     if isinstance(config.env, str):
         chosen["env"] = task.source.name
     return Settings.model_validate(dict(config) | chosen | {"backend": backend})
@@ -66,6 +85,8 @@ def _backend(config: Config, task: Task) -> str:
     obstacle = task.why_no_twin
     if config.workers or config.cluster:
         obstacle = obstacle or "--workers and --cluster step Gymnasium environments"
+    if config.log_info:
+        obstacle = obstacle or "a twin has no info for --log-info"
     if config.backend == "compiled" and obstacle:
         raise UsageError(
             f"--backend compiled cannot run {task.source.name}: {obstacle}. Use --backend auto."
@@ -82,10 +103,18 @@ def _one_to_a_process(config: Config, given: Layer) -> Layer:
 
 
 def _workers(config: Config, task: Task) -> int:
+    if task.fixed_width and (config.cluster or config.num_envs > task.fixed_width):
+        return max(config.num_envs // task.fixed_width, 1)
     if config.cluster:
         return min(config.num_envs, 8)
+    if task.kind == "vector":  # it is one process's work already
+        return 0
     if load_algorithm(config.algo).asynchronous or not can_start_processes():
         return 0
     steps = (task.time_limit or 1) if config.whole_episodes else config.rollout_steps
-    count = min(loky.cpu_count(), config.num_envs, config.num_envs * steps // STEPS_WORTH_A_WORKER)
+    count = min(
+        loky.cpu_count(),
+        config.num_envs,
+        config.num_envs * task.agents * steps // STEPS_WORTH_A_WORKER,
+    )
     return count if count > 1 and can_travel(task.source) else 0

@@ -1,5 +1,7 @@
 """What a run shows in the terminal."""
 
+import html
+import importlib
 import os
 import time
 from typing import Any
@@ -29,12 +31,40 @@ class PlainConsole(Console):
         os.dup2(os.open(os.devnull, os.O_WRONLY), self.file.fileno())
 
 
+class NotebookBar:
+    """What `Display` uses of rich's `Progress`, which in a notebook would need widgets."""
+
+    disable = False
+
+    def __init__(self) -> None:
+        self.fields: dict[str, Any] = {"total": 1, "completed": 0}
+        self.handle: Any = None
+
+    def add_task(self, description: str) -> None:
+        self.fields["description"] = description
+
+    def start(self) -> None:
+        self.handle = importlib.import_module("IPython.display").display(self, display_id=True)
+
+    def update(self, _: None, **fields: Any) -> None:
+        self.fields |= fields
+        if self.handle:
+            self.handle.update(self)
+
+    def stop(self) -> None:
+        self.handle = None
+
+    def _repr_html_(self) -> str:
+        total, done, text = (self.fields[name] for name in ("total", "completed", "description"))
+        return f'<progress max="{total}" value="{done}"></progress> {html.escape(text)}'
+
+
 class Display:
-    """A progress bar on a terminal, and a line every few seconds elsewhere."""
+    """A progress bar on a terminal or in a notebook, and a line every few seconds elsewhere."""
 
     def __init__(self, *, quiet: bool = False, lines_only: bool = False) -> None:
         self.console = PlainConsole(quiet=quiet)
-        self.bar = Progress(
+        self.bar: Any = Progress(
             BarColumn(20),
             TaskProgressColumn(),
             TextColumn("{task.description}", markup=False),
@@ -43,6 +73,8 @@ class Display:
             refresh_per_second=4,
             transient=True,
         )
+        if self.console.is_jupyter and not (quiet or lines_only):
+            self.bar = NotebookBar()
         self._task = self.bar.add_task("starting")
         self._total, self._shown_at, self._spoke_at = 0, 0.0, time.monotonic()
         self._returns: dict[str, float] = {}
@@ -54,9 +86,12 @@ class Display:
         span = (
             f"from step {first:,} to {config.steps:,}" if first else f"for {config.steps:,} steps"
         )
+        network = launch.plan.blueprint.describe(own_network=config.network is not None)
+        basis = " and its preset" * launch.plan.preset
+        basis += f", starting from {config.start_from}" * bool(launch.plan.origin)
         self.note(
-            f"Training {config.algo_name} on {task.source.name} ({where}, seed {config.seed}) {span}, "
-            f"with {launch.plan.blueprint.describe(own_network=config.network is not None)}, logging to {launch.run.short_path}"
+            f"Training {config.algo_name} on {task.source.name} ({where}, seed {config.seed}) "
+            f"{span}, with {network}{basis}, logging to {launch.run.short_path}"
         )
         for note in launch.plan.notes:
             self.note(note)

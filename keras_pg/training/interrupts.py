@@ -68,6 +68,7 @@ class Patience:
 
     def abandon(self, still_waiting: Callable[[], bool]) -> None:
         """From another thread: raises `Abandoned` in the main one, if this handles its signals."""
-        if signal.getsignal(signal.SIGTERM) == self and hasattr(signal, "pthread_kill"):
+        handler: object = signal.getsignal(signal.SIGTERM)
+        if id(handler) == id(self) and hasattr(signal, "pthread_kill"):
             self._still_waiting = still_waiting
             signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGTERM)

@@ -52,6 +52,6 @@ class Journal:
         self._episodes, self._written_step, self._seconds = [], self._added_step, 0.0
 
     def write(self, step: int, row: dict[str, float]) -> None:
-        row["speed/seconds"] = self.stopwatch.clock().seconds
+        row.setdefault("speed/seconds", self.stopwatch.clock().seconds)
         metrics_file.append(self.run.metrics_file, step, row)
         self.events.scalars(step, row)

@@ -18,6 +18,7 @@ from keras_pg.settings.config import Config, names_of
 from keras_pg.settings.layering import Layer, flag, usual_eval_every, validate
 from keras_pg.settings.references import importable_name
 from keras_pg.settings.traits import Is
+from keras_pg.training.origin import open_origin
 from keras_pg.training.plan import Plan, make_plan
 
 
@@ -41,14 +42,19 @@ def start(plan: Plan) -> Launch:
     return Launch(plan, _hinting(run, config), held)
 
 
-def resume(path: str | Path, given: Layer) -> Launch:
+def resume(path: str | Path | Run, given: Layer) -> Launch:
     run = open_run(path)
     if given.get("run_dir", run.path).expanduser().resolve() != run.path.resolve():
         raise UsageError("--resume continues a run in its own folder. Leave --run-dir out.")
     checkpoints.load_latest(run.checkpoints)  # refuses a newer format before its settings puzzle us
-    recorded = run.settings()
+    recorded = run.settings() | run.objects
     if "steps" in given and recorded["eval_every"] == usual_eval_every(recorded["steps"]):
         del recorded["eval_every"]
+    if "log_info" in given and recorded["backend"] == "compiled":
+        raise UsageError(
+            f"{run.path} runs on a twin, which has no info. Use --log-info with evaluate, or go on "
+            f"in a new run with --start-from {run.path}."
+        )
     return reopen(run, make_plan(recorded | given, resumed=True))
 
 
@@ -71,6 +77,8 @@ def reopen(run: Run, plan: Plan) -> Launch:
                 f"{run.checkpoints} holds no checkpoint, so resuming would erase the run. Restore "
                 f"it, or train again in a new folder with --config {run.config_file}."
             )
+        elif plan.config.start_from:  # it was killed before its first checkpoint
+            plan = plan.starting_from(open_origin(plan.config.start_from))
         _reach_cluster(plan.config)
         with writing_to(run.path):
             if Config(**run.settings()).portable() != Config(**dict(plan.config)).portable():
@@ -122,8 +130,8 @@ def _stands_for(old: Any, new: Any) -> bool:
 
 
 def _hinting(run: Run, config: Config) -> Run:
-    name = importable_name(config.env)
-    return Run(run.path, name) if name else run
+    objects = {name: getattr(config, name) for name in ("env", "wrapper")}
+    return Run(run.path, importable_name(config.env) or run.env_hint, objects)
 
 
 def _reach_cluster(config: Config) -> None:

@@ -1,24 +1,29 @@
 """The outer loop: iterate, and call each hook. Then export and score."""
 
+import dataclasses
 import errno
 import json
 import math
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from pathlib import Path
 
+from keras_pg.collection.calls import calls_from
 from keras_pg.errors import Diverged, TrainingError, UsageError
 from keras_pg.policy.inference import Policy
 from keras_pg.runs import checkpoints
 from keras_pg.runs.checkpoints import Checkpoint, Clock
 from keras_pg.runs.export import export
 from keras_pg.runs.files import write_text
+from keras_pg.runs.folder import Run
 from keras_pg.runs.metrics import read_rows
 from keras_pg.runs.video import short_clip
+from keras_pg.training.callbacks import load_callbacks
 from keras_pg.training.display import Display
 from keras_pg.training.interrupts import Abandoned, Interrupted, Patience
 from keras_pg.training.journal import Journal
-from keras_pg.training.launch import Launch
+from keras_pg.training.launch import Launch, reopen, start
 from keras_pg.training.selection import Selection
 from keras_pg.training.stopwatch import Stopwatch
 from keras_pg.training.trainer import Trainer
@@ -40,16 +45,25 @@ class Loop:
         extra: Sequence[Hook],
     ) -> None:
         self.launch, self.run, self.config = launch, launch.run, trainer.config
+        self.settings = self.config.portable() | {"steps": launch.plan.config.steps}
         self.trainer, self.display, self.signals = trainer, display, signals
         self.selection = Selection(trainer, display.evaluating)
         if resumed := launch.checkpoint:
             trainer.restore(resumed.state)
             self.selection.best, self.selection.last = resumed.best, resumed.last
             self.selection.looked_at = resumed.evaluated_at
+            calls, lost = calls_from(resumed.calls)
+            if lost and not self.config.callback:
+                raise UsageError(
+                    f"This run's environments were changed by trainer.call({lost[0]!r}), with "
+                    "arguments that a file cannot hold. Resume with a callback that does so again."
+                )
+            if calls:
+                trainer.repeat(calls)
         self.stopwatch = Stopwatch(resumed.clock if resumed else Clock(), launch.started_at)
         self.journal = Journal(self.run, trainer, self.stopwatch)
         self.saved_at = time.monotonic()
-        evaluation: list[Hook] = [self.save_before_evaluation, self.selection]
+        evaluation: list[Hook] = [self.save_before_evaluation, self.selection, self.stop_if_reached]
         # Evaluation comes again after the extra hooks, in case one of them stopped the trainer.
         records: list[Hook] = [self.journal, self.save_when_due, self.show]
         self.hooks = [*evaluation, *extra, *evaluation, *records]
@@ -90,12 +104,15 @@ class Loop:
                 "ended, so nothing was learned or exported. Give more time or fewer --num-envs, or "
                 "use --algo ppo, which learns from unfinished episodes."
             )
+        self.conclude(*exported)
+
+    def conclude(self, policy: Policy, step: int) -> None:
         summary = summarise(
-            self.trainer, self.run, *exported, self.selection, self.stopwatch, self.display
+            self.trainer, self.run, policy, step, self.selection, self.stopwatch, self.display
         )
         write_text(self.run.summary_file, json.dumps(summary, indent=2) + "\n")
-        self.add_clip(exported[0], summary["length_mean"])
-        self.display.finished(self.run, self.config, summary, exported[0].blueprint)
+        self.add_clip(policy, summary["length_mean"])
+        self.display.finished(self.run, self.config, summary, policy.blueprint)
 
     def pick_up(self) -> None:
         """Brings a new or resumed run to where the next iteration can begin."""
@@ -105,9 +122,11 @@ class Loop:
             self.run.summary_file.unlink(missing_ok=True)  # the run is unfinished again
         if trainer.steps == 0:
             self.save()
-        if resumed and self.config.eval_every:
+            if self.launch.plan.origin:  # it may well be better than what the first updates make
+                selection.looked_at = -1
+        if (resumed or selection.looked_at < 0) and self.config.eval_every:
             # After a damaged checkpoint, the export may be from later than the one that is resumed.
-            known = [best for best in (resumed.best, self.run.exported_best()) if best]
+            known = [best for best in (selection.best, self.run.exported_best()) if best]
             selection.reconsider(known)
             if trainer.stopping:  # its last score may be as stale as the best one was
                 selection.looked_at = 0
@@ -115,6 +134,12 @@ class Loop:
             selection(trainer, row)  # the run may have been killed in an evaluation
             if row and all(old["step"] < trainer.steps for old in read_rows(self.run.metrics_file)):
                 self.journal.write(trainer.steps, row)
+            self.stop_if_reached()
+
+    def stop_if_reached(self, *_: object) -> None:
+        last, goal = self.selection.last, self.config.stop_at
+        if last and goal is not None and last[0] >= goal and last[1] == self.trainer.steps:
+            self.trainer.stop()
 
     def save_before_evaluation(self, *_: object) -> None:
         if self.selection.is_due() and not self.selection.on_twin:
@@ -132,8 +157,9 @@ class Loop:
         trainer, selection = self.trainer, self.selection
         with trainer.at_rest:
             checkpoint = Checkpoint(
-                *(trainer.steps, self.config.portable(), trainer.state(), trainer.policy()),
+                *(trainer.steps, self.settings, trainer.state(), trainer.policy()),
                 *(selection.best, self.stopwatch.clock(), selection.last, selection.looked_at),
+                [call.portable() for call in trainer.calls],
             )
             checkpoints.save(self.run.checkpoints, checkpoint)
         self.saved_at = time.monotonic()
@@ -143,7 +169,7 @@ class Loop:
         with self.trainer.at_rest:
             self.save()
             self.journal.flush()
-            if self.trainer.steps == 0:
+            if self.trainer.steps == 0 and not self.config.start_from:
                 return None
             policy, step, score = self.selection.chosen()
             export(policy, self.run.saved_model, {"step": step, "score": score})
@@ -181,7 +207,9 @@ def train_to_the_end(
         with _trainer_for(launch) as trainer:
             if trainer.config.threads != launch.plan.config.threads:
                 launch.run.write_settings(trainer.config)  # with the count that is really in use
-            loop = Loop(launch, trainer, display, signals, hooks)
+            loop = Loop(
+                launch, trainer, display, signals, [*load_callbacks(trainer.config), *hooks]
+            )
             try:
                 with Watchdog(trainer, signals, loop.rescue):
                     loop.complete()
@@ -194,6 +222,33 @@ def train_to_the_end(
             f"Cannot write to {error.filename or launch.run.path}: {error.strerror}. The last "
             f"checkpoint is whole. Make room, then run: {launch.run.resume_command}"
         ) from None
+
+
+def save_as_run(trainer: Trainer, path: Path) -> Run:
+    """A folder that this trainer has written before is brought up to date."""
+    if trainer.steps == 0 and not trainer.config.start_from:
+        raise UsageError("This trainer has learned nothing yet. Call trainer.iterate() first.")
+    history, path = trainer.history, (trainer.plan.home / path.expanduser()).resolve()
+    changes = {"run_dir": path, "steps": int(trainer.schedule.total_steps)}
+    plan = dataclasses.replace(trainer.plan, config=trainer.config.model_copy(update=changes))
+    is_ours = path in history.folders and Run(path).config_file.is_file()
+    launch = reopen(Run(path), plan) if is_ours else start(plan)
+    try:
+        history.folders.add(path)
+        written = launch.checkpoint.steps if launch.checkpoint else 0
+        launch = dataclasses.replace(launch, checkpoint=None, started_at=history.began)
+        loop = Loop(launch, trainer, Display(quiet=True), Patience(), ())
+        for step, row in history.rows():
+            if step > written:
+                loop.journal.write(step, row)
+        loop.stopwatch.speed = history.speed
+        exported = loop.save_and_export()
+        assert exported
+        trainer.make_way()
+        loop.conclude(*exported)
+    finally:
+        launch.lock.release()
+    return launch.run
 
 
 def _trainer_for(launch: Launch) -> Trainer:

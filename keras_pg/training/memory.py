@@ -28,7 +28,7 @@ def available(root: Path = Path("/")) -> float:
 
 
 def needed(blueprint: Blueprint, settings: Settings, length: int) -> float:
-    """In bytes, for batches of `length` rows. The factors count the copies that are alive at once."""
+    """In bytes, for `length` rows from each copy. The factors count the copies that are alive at once."""
     observations, outputs = blueprint.observations, blueprint.actions.noise_width
     pixels = [(math.prod(p.shape), p.dtype == "uint8") for p in observations.pictures.values()]
     stored = observations.width + sum(size / (4 if small else 1) for size, small in pixels)

@@ -10,11 +10,14 @@ from keras_pg.collection.environments.task import Task, inspect_task
 from keras_pg.errors import UsageError
 from keras_pg.policy.blueprint import Blueprint
 from keras_pg.settings.config import Config, Settings, names_of, traits_of
-from keras_pg.settings.layering import Layer, flag, merge, resolve, validate
+from keras_pg.settings.layering import Layer, flag, merge, presets_of, resolve, validate
 from keras_pg.settings.references import anchored
 from keras_pg.settings.traits import IdleIf, Is
 from keras_pg.training import choices, memory
+from keras_pg.training.callbacks import load_callbacks
+from keras_pg.training.origin import Origin, open_origin
 from keras_pg.training.refusals import check_environment, check_settings
+from keras_pg.training.report import missing_info
 
 USUAL_EPISODE = 1000  # what memory is planned for, where whole episodes have no time limit
 
@@ -26,6 +29,8 @@ class Plan:
     eval_task: Task
     home: Path  # the current folder, from before an environment could change it
     notes: tuple[str, ...] = ()
+    preset: bool = False  # whether one was used
+    origin: Origin | None = None  # of --start-from
 
     @property
     def blueprint(self) -> Blueprint:
@@ -48,7 +53,9 @@ class Plan:
 
     @property
     def planned_length(self) -> int:
-        return rollout_length(self.task, self.config, self.task.time_limit or USUAL_EPISODE)
+        """The rows that each copy adds to a batch."""
+        longest = self.task.time_limit or USUAL_EPISODE
+        return self.task.agents * rollout_length(self.task, self.config, longest)
 
     @property
     def runs_that_fit(self) -> int:
@@ -56,15 +63,24 @@ class Plan:
         return int(memory.available() // need)
 
     def continuing(self, trained: Blueprint, subject: str) -> "Plan":
-        tasks = (task.read_as(trained, subject) for task in (self.task, self.eval_task))
-        return Plan(self.config, *tasks, self.home, self.notes)  # type: ignore[arg-type, call-arg]
+        task, eval_task = (task.read_as(trained, subject) for task in (self.task, self.eval_task))
+        return dataclasses.replace(self, task=task, eval_task=eval_task)
+
+    def starting_from(self, origin: Origin) -> "Plan":
+        plan = self.continuing(origin.policy.blueprint, self.task.source.name)
+        return dataclasses.replace(plan, origin=origin)
 
 
 def make_plan(given: Layer, *, resumed: bool = False) -> Plan:
     """The settings of a `resumed` run are complete, and no default or preset adds to them."""
     given, home = validate(given, flag), Path.cwd()
     given |= {name: anchored(given[name]) for name in names_of(Is.REFERENCE) if name in given}
+    typed, origin = given, None
+    if given.get("start_from") and not resumed:
+        origin = open_origin(given["start_from"])
+        given = origin.under(given)
     asked = Config(**given)
+    load_callbacks(asked)  # so that a wrong name is refused now
     source = load_source(asked)
     several = not (asked.num_envs == 1 and asked.eval_every == 0)
     task = eval_task = inspect_task(source, asked, several=several)
@@ -75,8 +91,10 @@ def make_plan(given: Layer, *, resumed: bool = False) -> Plan:
         check_environment(task)
         asked = resolve(given, source.stock_id, choices.suited_to(task, given))
     config = choices.complete(asked, task, given)
-    notes = () if resumed else _notes(given, config, task)
-    return _checked(Plan(config, task, eval_task, home, notes))
+    notes = () if resumed else _notes(typed, config, task)
+    preset = not (resumed or origin) and config.algo in presets_of(source.stock_id)
+    plan = Plan(config, task, eval_task, home, notes, preset)
+    return _checked(plan.starting_from(origin) if origin else plan)
 
 
 def varied(plan: Plan, settings: Layer) -> Plan:
@@ -99,7 +117,7 @@ def _checked(plan: Plan) -> Plan:
 def _notes(given: Layer, config: Settings, task: Task) -> tuple[str, ...]:
     """What was found out about the environment, and which of the user's settings play no part."""
     name, habits = task.source.name, task.habits
-    found = {
+    found: dict[str, object] = {
         f"Copies of {name} cannot share a process ({habits.why_alone}), so each holds one.": (
             habits.why_alone
         ),
@@ -110,6 +128,8 @@ def _notes(given: Layer, config: Settings, task: Task) -> tuple[str, ...]:
             habits.worlds_differ
         ),
     }
+    if absent := [key for key in task.log_info if key not in task.offered_info]:
+        found[missing_info(absent, task.offered_info, "in the first steps")] = True
     usual = resolve({"algo": config.algo}, task.source.stock_id, choices.suited_to(task, given))
     idle = [
         f"{flag(name)} has no effect on {config.algo_name} with these settings and this environment."

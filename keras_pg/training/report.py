@@ -1,8 +1,10 @@
 """A result in words."""
 
-from collections.abc import Iterator
+import math
+from collections.abc import Iterator, Sequence
 from typing import Any
 
+from keras_pg.errors import did_you_mean
 from keras_pg.policy.blueprint import Blueprint
 from keras_pg.policy.inference import call_to_use
 from keras_pg.runs.folder import Run
@@ -39,7 +41,15 @@ def describe_score(score: dict[str, Any], config: Config, solved_at: float | Non
             f"{config.longest_episode:,} steps, so nothing later is scored. Change that with "
             "--longest-episode or --max-episode-steps."
         )
+    for key, facts in score["info"].items():
+        text += f"\n{key}: " + ", ".join(f"{name} {number(value)}" for name, value in facts.items())
     return text
+
+
+def missing_info(keys: Sequence[str], offered: Sequence[str], when: str) -> str:
+    found = f"These did: {', '.join(offered[:40])}." if offered else "Its info was empty."
+    hint = did_you_mean(keys[0], offered)
+    return f"--log-info {' '.join(keys)} did not appear {when}. {found}{hint}"
 
 
 def closing_lines(
@@ -47,7 +57,9 @@ def closing_lines(
 ) -> Iterator[str]:
     steps, last = summary["steps"], summary["last_return"]
     yield f"Trained for {steps:,} steps in {summary['seconds']:.0f} s."
-    if steps < config.steps and config.max_seconds:
+    if steps < config.steps and summary["stopped_at"] is not None:
+        yield f"An evaluation reached --stop-at {summary['stopped_at']:g}."
+    elif steps < config.steps and summary["seconds"] > (config.max_seconds or math.inf):
         yield (
             f"--max-seconds ran out with the schedules at {steps / config.steps:.0%}; a run with "
             f"--steps {steps} would complete them in that time. "
@@ -75,6 +87,9 @@ def closing_lines(
             "nothing later was learned. Use more --steps or fewer --num-envs, or have `reset` "
             "start at a random place and give --max-episode-steps."
         )
+    if absent := [key for key in config.log_info if key not in summary["info"]]:
+        yield missing_info(absent, summary["offered_info"], "in any scored episode")
+    yield from summary["diagnosis"]
     if names := summary["constant_inputs"]:
         yield f"These inputs never varied in training, so the policy ignores them: {_few(names)}."
     if names := summary["growing_inputs"]:

@@ -1,29 +1,35 @@
 """Owns everything that changes during training. One iteration is: collect, then learn."""
 
+import importlib
 import math
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from functools import partial
-from typing import Self
+from functools import cached_property, partial
+from pathlib import Path
+from typing import Any, Self
 
 import numpy as np
 
 from keras_pg import backend
+from keras_pg.collection.calls import Call, record
 from keras_pg.collection.collector import Collector, rollout_length
 from keras_pg.collection.episodes import Episode, episode_metrics
 from keras_pg.collection.rollout import Collected, Request
-from keras_pg.errors import Diverged, TrainingError
+from keras_pg.errors import Diverged, TrainingError, UsageError
 from keras_pg.learning.agent import Agent
 from keras_pg.learning.asynchronous import AsynchronousTeam
+from keras_pg.learning.model import PolicyModel
 from keras_pg.learning.student import Student
 from keras_pg.learning.update import Update
 from keras_pg.policy.inference import Arrays, Policy
+from keras_pg.runs.folder import Run
 from keras_pg.seeding import Stream, generator
 from keras_pg.settings.config import Config
 from keras_pg.settings.schedule import Dials, Schedule
 from keras_pg.training import memory
+from keras_pg.training.history import History
 from keras_pg.training.plan import Plan, make_plan
 
 
@@ -36,7 +42,11 @@ class Trainer:
         self.config, self.task = plan.config.model_copy(update={"threads": threads}), plan.task
         self.agent = Agent(plan.blueprint, self.config, device)
         self.student = Student(self.agent)
+        if plan.origin:
+            self.student.restore(plan.origin.state_for(self.student.state(), self.agent.blueprint))
         self.schedule = Schedule(self.config.steps)
+        self.calls: list[Call] = []
+        self.history = History()
         self.steps = self.iterations = 0
         self.episodes: list[Episode] = []  # those that ended in the latest iteration
         self.furthest = 0  # the most steps that an unfinished episode has been seen to take
@@ -44,7 +54,7 @@ class Trainer:
         self.at_rest = threading.RLock()  # while it is held, no other thread moves the weights
         self.wait: tuple[float, float] | None = None  # since and until when, for an environment
         self._longest_batch = plan.planned_length
-        rows = self.config.num_envs * rollout_length(self.task, self.config)
+        rows = self.config.num_envs * self.task.agents * rollout_length(self.task, self.config)
         new_collector = partial(Collector, self.task, self.config)
         self.team: AsynchronousTeam | None = None
         if self.config.algorithm.asynchronous:
@@ -77,11 +87,46 @@ class Trainer:
         self.steps += collected.steps
         self.iterations += 1
         metrics["policy/learning_rate"] = dials.learning_rate
-        return metrics | episode_metrics(self.episodes)
+        metrics |= episode_metrics(self.episodes)
+        self.history.add(self.steps, metrics)
+        return metrics
 
     def stop(self) -> None:
         """Makes this iteration the last. The run is saved, exported and scored as usual."""
         self.stopping = True
+
+    def call(self, name: str, /, *arguments: Any, **keywords: Any) -> list[Any]:
+        """Calls a method of every training copy, wherever it runs, and gives their answers.
+
+        Copies that are made later, as on a resume, get the same calls before their first step.
+        """
+        return self.repeat([Call(name, arguments, keywords)])
+
+    def repeat(self, calls: Sequence[Call]) -> list[Any]:
+        if self.config.backend == "compiled":
+            raise UsageError(
+                f"{self.task.source.name} trains on its compiled twin, which has no copies to "
+                "call. Use --backend gymnasium."
+            )
+        if self.team:
+            self.team.pause()
+        collectors = [m.collector for m in self.team.members] if self.team else [self.collector]
+        answers = [x for c in collectors for own in c.pool.each("call", *calls) for x in own]
+        for call in calls:
+            record(self.calls, call)
+        return answers
+
+    def save(self, path: str | Path) -> Run:
+        """Writes an ordinary run folder, with the current policy exported and scored."""
+        # Found late, since the loop builds on this module.
+        loop = importlib.import_module("keras_pg.training.loop")
+        run: Run = loop.save_as_run(self, Path(path))
+        return run
+
+    @cached_property
+    def model(self) -> PolicyModel:
+        """The policy as a keras.Model, on the live weights."""
+        return PolicyModel(self.agent)
 
     def policy(self) -> Policy:
         """A NumPy copy of the current policy."""
@@ -141,7 +186,7 @@ class Trainer:
     def _learn(
         self, dials: Dials, iteration: int, update: Update, collected: Collected
     ) -> dict[str, float]:
-        config, length = self.config, len(collected.rollout.valid)
+        config, length = self.config, len(collected.rollout.valid) * self.task.agents
         if not collected.steps or (config.whole_episodes and collected.furthest):
             return {}  # time ran out, and unfinished episodes have no return
         if length > self._longest_batch:

@@ -8,8 +8,9 @@ from keras_pg.backend import tf
 from keras_pg.collection.evaluation import Evaluator
 from keras_pg.policy.inference import Policy
 from keras_pg.runs.folder import Run
-from keras_pg.runs.metrics import read_rows
+from keras_pg.runs.metrics import curve, read_rows
 from keras_pg.runs.migrations import FORMAT_VERSION
+from keras_pg.training.diagnosis import diagnose
 from keras_pg.training.display import Display
 from keras_pg.training.selection import Selection, scoring_seconds
 from keras_pg.training.stopwatch import Stopwatch
@@ -45,12 +46,12 @@ def summarise(
             ).score()
 
     scores = score(stochastic=False)
-    returns = [
-        row["episode/return"] for row in read_rows(run.metrics_file) if "episode/return" in row
-    ]
+    _, returns = curve(rows := read_rows(run.metrics_file), "episode/return")
     if returns and _did_better(returns[-RECENT_ROWS:], scores):
         scores["sampled_return_mean"] = score(stochastic=True)["return_mean"]
     judged = plan.solved_at is not None and not scores["out_of_time"]
+    solved = scores["return_mean"] >= plan.solved_at if judged else None
+    reached = selection.last and config.stop_at is not None and selection.last[0] >= config.stop_at
     return {
         "format_version": FORMAT_VERSION,
         "env": plan.task.source.name,
@@ -65,7 +66,11 @@ def summarise(
         **scores,
         "last_return": selection.last[0] if selection.last else None,
         "solved_at": plan.solved_at,
-        "solved": scores["return_mean"] >= plan.solved_at if judged else None,
+        "solved": solved,
+        "stopped_at": config.stop_at if reached else None,
+        "started_from": config.start_from and str(config.start_from),
+        "offered_info": sorted(map(str, evaluator.offered_info)),
+        "diagnosis": [] if solved or reached else diagnose(rows, config, plan.solved_at),
         "unfinished_episode_steps": None if returns else trainer.furthest,
         **trainer.student.normaliser.odd_inputs(),
         "fingerprint": plan.task.fingerprint,

@@ -11,7 +11,9 @@ from keras_pg.runs.video import render_offscreen
 
 
 def test_help_prints_in_a_windows_code_page_and_shows_no_value_after_a_switch():
-    done = run_command("train", "--help", env=os.environ | {"PYTHONIOENCODING": "cp1252"}, encoding="cp1252")
+    done = run_command(
+        "train", "--help", env=os.environ | {"PYTHONIOENCODING": "cp1252"}, encoding="cp1252"
+    )
     assert done.returncode == 0
     assert "lambda of the advantage" in done.stdout
     assert "--no-video" in done.stdout

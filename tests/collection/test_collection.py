@@ -31,7 +31,11 @@ def test_a_rollout_holds_what_happened(ending, flag, other):
     assert stored["rewards"] == [1, 2, 3, 1, 2, 3, 1, 2]
     assert stored["first"] == [1, 0, 0, 1, 0, 0, 1, 0]
     times, columns, after = second.rollout.stops
-    stops = {t: shown for t, c, shown in zip(times, columns, after["numbers"][:, 0], strict=True) if c == 2}
+    stops = {
+        t: shown
+        for t, c, shown in zip(times, columns, after["numbers"][:, 0], strict=True)
+        if c == 2
+    }
     assert stops == ({1: 3, 3: 2} if flag == "truncated" else {3: 2})
     assert (stored[flag], stored[other]) == ([0, 0, 1, 0, 0, 1, 0, 0], [0] * 8)
     assert max(map(abs, stored["samples"])) > 0.1, "the raw sample, not the action"

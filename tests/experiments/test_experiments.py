@@ -76,7 +76,9 @@ def test_an_interrupted_comparison_skips_resumes_and_finishes(cli):
 def test_a_crashed_run_is_counted_and_takes_no_other_down(cli):
     Path("=1+$x^$.toml").write_text('env_kwargs = {fault = "dies", after = 400}')
     Path("sound.toml").write_text('env_kwargs = {fault = "dies", after = 100000}')
-    settings = flags(BRIEF | {"env": f"{ENVIRONMENTS}:Faulty", "seeds": 1, "run_dir": "out", "steps": 2000})
+    settings = flags(
+        BRIEF | {"env": f"{ENVIRONMENTS}:Faulty", "seeds": 1, "run_dir": "out", "steps": 2000}
+    )
     status, output, _ = cli("compare", *settings, "--config", "=1+$x^$.toml", "sound.toml")
     assert status == 1
     assert "seed 0: failed" in output
@@ -125,7 +127,10 @@ def test_tune_finds_what_helps_keeps_flags_fixed_and_resumes(cli):
 
 
 def test_a_lagging_trial_is_pruned():
-    study, trainer = open_study(Path()), SimpleNamespace(steps=50, config=SimpleNamespace(eval_every=10))
+    study, trainer = (
+        open_study(Path()),
+        SimpleNamespace(steps=50, config=SimpleNamespace(eval_every=10)),
+    )
     for _ in range(4):
         prune(trial := study.ask(), trainer, {"evaluation/return": 1.0})
         study.tell(trial, 1.0)

@@ -13,12 +13,12 @@ from matplotlib.figure import Figure
 from keras_pg.errors import UsageError
 from keras_pg.experiments import study as studies
 from keras_pg.experiments.compare import on_one_grid
-from keras_pg.experiments.curves import draw_curves, group_by_settings
 from keras_pg.experiments.results import Outcome, summarise, table
 from keras_pg.experiments.runners import open_runner
 from keras_pg.experiments.statistics import interquartile_interval
 from keras_pg.runs import metrics
 from keras_pg.runs.folder import Run
+from keras_pg.runs.plots.curves import draw_curves, group_by_settings
 from keras_pg.training.display import PlainConsole
 
 
@@ -90,6 +90,9 @@ def test_a_comparison_grows_as_it_began_but_not_across_an_edit_or_a_dropped_flag
     settings = BRIEF | {"env": f"{file}:Plant", "seeds": 1, "run_dir": "out"}
     assert cli("compare", *flags(settings), "--gamma", 0.5)[0] == 0
     assert "--gamma 0.995 conflicts" in cli("compare", *flags(settings))[2]
-    assert cli("compare", *flags(settings | {"steps": 10**6, "max_seconds": 0.1}), "--gamma", 0.5)[0] == 0
+    assert (
+        cli("compare", *flags(settings | {"steps": 10**6, "max_seconds": 0.1}), "--gamma", 0.5)[0]
+        == 0
+    )
     file.write_text(file.read_text().replace("1", "2"))
     assert "has been edited" in cli("compare", *flags(settings), "--gamma", 0.5)[2]

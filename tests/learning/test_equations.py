@@ -109,7 +109,9 @@ def test_log_probability_entropy_and_kl_match_scipy(xp, seed):
     np.testing.assert_allclose(ours.entropy(xp), expected, rtol=1e-4)
     grid, other = np.linspace(-20, 20, 2001)[:, None, None], (other_mean, np.exp(other_log_std))
     gaps = normal.pdf(grid) * (normal.logpdf(grid) - stats.norm(*other).logpdf(grid))
-    expected = 0.02 * gaps.sum(0) + stats.entropy(chances, special.softmax(other_logits, -1), axis=-1)
+    expected = 0.02 * gaps.sum(0) + stats.entropy(
+        chances, special.softmax(other_logits, -1), axis=-1
+    )
     found = ours.kl(xp, Mixed(Gaussian(other_mean, other_log_std), Categorical(other_logits)))
     np.testing.assert_allclose(found, expected.sum(1), rtol=1e-3)
 

@@ -43,7 +43,9 @@ def estimates(algo, **settings):
     kernel, policy = trainer.agent.layers["policy_logits"].kernel, softmax(LOGITS, axis=1)
     kernel.assign(LOGITS)
     update.network.value = lambda role, state, action: (
-        tf.linalg.matvec(state, v) if role == "v" else tf.reduce_sum((state @ q) * tf.one_hot(tf.cast(action[:, 0], "int32"), 2), 1)
+        tf.linalg.matvec(state, v)
+        if role == "v"
+        else tf.reduce_sum((state @ q) * tf.one_hot(tf.cast(action[:, 0], "int32"), 2), 1)
     )
     chances, gradients = [], []
     for first, state, second in itertools.product((0, 1), (1, 2), (0, 1)):
@@ -51,7 +53,9 @@ def estimates(algo, **settings):
         seen, taken, paid, ends = (np.float32(row).reshape(2, 1, 1) for row in rows)
         flags = [flag[..., 0] for flag in (ends, 0 * ends, ends**0, 1 - ends)]
         padding = Stops(np.int32([2]), np.int32([0]), {"numbers": seen[0]})
-        batch = weighed(update, Rollout({"numbers": seen}, taken, paid[..., 0], *flags, (), padding))
+        batch = weighed(
+            update, Rollout({"numbers": seen}, taken, paid[..., 0], *flags, (), padding)
+        )
         gradients.append(-update.losses.gradients(update.losses.policy, [kernel], batch)[1][0])
         moved = TO_FIRST[first] if state == 1 else 1 - TO_FIRST[first]
         chances.append(policy[0, first] * moved * policy[state, second])
@@ -79,7 +83,10 @@ def test_a_baseline_cuts_the_variance(algo):
 @pytest.mark.parametrize("algo", WITH_CRITICS)
 def test_each_loss_reaches_only_its_own_network(algo):
     with Trainer(plan_of("Pendulum-v1", algo=algo, backend="gymnasium", whole_episodes=False)) as t:
-        agent, rollout = randomise(t.agent), (t.team.members[0] if t.team else t).collector.collect(Request(0)).rollout
+        agent, rollout = (
+            randomise(t.agent),
+            (t.team.members[0] if t.team else t).collector.collect(Request(0)).rollout,
+        )
     update, everything = Update(t.student, 64), agent.trainable(*agent.parts)
     batch = weighed(update, rollout)
     for loss, owner in ((update.losses.policy, True), (update.losses.critics, False)):

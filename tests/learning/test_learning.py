@@ -72,7 +72,9 @@ def test_a_plain_gradient_step_is_as_long_as_the_clip_allows():
 
 def test_eager_mode_shows_real_values_in_the_loss_and_learns_the_same(monkeypatch):
     def weights(**settings):
-        with keras_pg.Trainer(keras_pg.Config(env=Signal, **TINY, optimizer="sgd", **settings)) as t:
+        with keras_pg.Trainer(
+            keras_pg.Config(env=Signal, **TINY, optimizer="sgd", **settings)
+        ) as t:
             t.iterate()
         return t.policy().weights["policy_logits/kernel"]
 

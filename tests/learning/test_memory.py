@@ -58,11 +58,15 @@ def test_the_state_that_is_carried_is_that_of_the_unroll(backend):
 
 def test_the_gradient_through_time_is_the_naive_one_and_stops_at_an_episodes_start():
     rng, first = np.random.default_rng(0), tf.constant([[0.0, 1], [0, 0], [1, 0], [0, 0], [0, 0]])
-    kernels, gates = ([tf.Variable(x) for x in rng.normal(size=s).astype("f")] for s in ((3, 4, 4), (3, 10, 4)))
+    kernels, gates = (
+        [tf.Variable(x) for x in rng.normal(size=s).astype("f")] for s in ((3, 4, 4), (3, 10, 4))
+    )
     start, weights = np.float32(rng.normal(size=(2, 4))), np.float32(rng.normal(size=(10, 4)))
     recurrent = [lambda state, kernel=kernel: state @ kernel + 0.1 for kernel in kernels]
     with tf.GradientTape(persistent=True) as tape:
-        fast = unroll(lambda *parts: gru(tensor_ops, *parts), recurrent, gates, tf.constant(start), first)
+        fast = unroll(
+            lambda *parts: gru(tensor_ops, *parts), recurrent, gates, tf.constant(start), first
+        )
         state, naive = start, []
         for time in range(5):
             state = state * (1 - first[time, :, None])

@@ -18,7 +18,9 @@ def statistics(batches):
     normaliser, rng = Normaliser(plan_of(Barometer).blueprint), np.random.default_rng(0)
     for batch in batches:
         rows, valid = np.vstack([batch, [[7, 7, 7]]]), np.r_[np.ones(len(batch)), 0]
-        rollout = SimpleNamespace(inputs={"numbers": np.float32(rows[:, None])}, valid=valid[:, None])
+        rollout = SimpleNamespace(
+            inputs={"numbers": np.float32(rows[:, None])}, valid=valid[:, None]
+        )
         found = normaliser.observe(rollout, rng)
     return found["normaliser/shift"], found["normaliser/scale"]
 

@@ -28,12 +28,17 @@ def test_reused_values_are_those_of_the_true_next_states(shape):
     settings = {"algo": "a2c", "num_envs": 6, "rollout_steps": 40} | shape
     with Trainer(plan_of(Counter, **settings)) as trainer:
         network, rollout = trainer.agent.network, trainer.collector.collect(Request(0)).rollout
-    policy, rollout = randomise(trainer.agent, 0.2).snapshot(), tf.nest.map_structure(tf.constant, rollout)
+    policy, rollout = (
+        randomise(trainer.agent, 0.2).snapshot(),
+        tf.nest.map_structure(tf.constant, rollout),
+    )
     expected = policy.value(rollout.inputs["numbers"].numpy().reshape(-1, 1) + 1)
     found = outlook(network, "v", rollout, rows_of(network, rollout, {}), None, trainer.config)
     needed = rollout.valid.numpy().ravel() > 0
     assert abs(expected - found.values).numpy()[needed].min() > 1e-4
-    np.testing.assert_allclose(found.next_values.numpy().ravel()[needed], expected[needed], atol=1e-5)
+    np.testing.assert_allclose(
+        found.next_values.numpy().ravel()[needed], expected[needed], atol=1e-5
+    )
 
 
 @pytest.mark.parametrize(

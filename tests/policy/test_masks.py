@@ -41,7 +41,9 @@ def test_a_forbidden_action_has_no_share_in_the_entropy_the_kl_or_a_max():
     p, q = (special.softmax(each.logits.numpy()[0, 0, allowed]) for each in (one, other))
     assert float(one.entropy(tensor_ops)[0]) == pytest.approx(stats.entropy(p), rel=1e-5)
     assert float(one.kl(tensor_ops, other)[0]) == pytest.approx(stats.entropy(p, q), rel=1e-4)
-    values = [network.value("q", features["numbers"], tf.fill((1, 1), a))[0] for a in np.float32(range(4))]
+    values = [
+        network.value("q", features["numbers"], tf.fill((1, 1), a))[0] for a in np.float32(range(4))
+    ]
     for mask in (np.arange(4) == np.argmin(values), np.ones(4, bool)):
         found = best_values(network, features["numbers"], {"mask": mask[None]})
         assert float(found[0]) == pytest.approx(np.max(np.array(values)[mask]))

@@ -44,7 +44,9 @@ def test_a_convolution_matches_scipy_and_loses_no_edge(xp, stride):
     pictures, kernel = (rng.random(s, np.float32) for s in ((1, 7, 6, 2), (3, 3, 2, 1)))
     padded = np.pad(pictures[0], [(0, 0), (0, stride - 1), (0, 0)])
     expected = signal.correlate(padded, kernel[..., 0], "valid")[::stride, ::stride] + 2
-    np.testing.assert_allclose(convolution(xp, kernel, 2.0, stride, pictures)[0], expected, rtol=1e-5)
+    np.testing.assert_allclose(
+        convolution(xp, kernel, 2.0, stride, pictures)[0], expected, rtol=1e-5
+    )
 
 
 @pytest.mark.parametrize("shape", [(6, 6, 1), (3, 40, 37)], ids=str)
@@ -57,8 +59,14 @@ def test_a_picture_is_stored_as_bytes_and_the_actor_sees_what_the_update_sees():
     settings = {"env_kwargs": {"shape": (2, 45, 40, 3)}}
     stored = collect(plan_of(Lamp, **settings))[0].rollout.inputs
     assert (stored["picture_0"].dtype, stored["numbers"].size) == (np.uint8, 0)
-    agent, inputs = randomise(agent_of(Lamp, **settings), 0.05), {n: a[0] for n, a in stored.items()}
-    logits = [n.distribution(n.features(inputs))[0].logits for n in (agent.network, agent.snapshot().network)]
+    agent, inputs = (
+        randomise(agent_of(Lamp, **settings), 0.05),
+        {n: a[0] for n, a in stored.items()},
+    )
+    logits = [
+        n.distribution(n.features(inputs))[0].logits
+        for n in (agent.network, agent.snapshot().network)
+    ]
     assert np.ptp(logits[0], axis=0).min() > 1e-5
     np.testing.assert_allclose(*logits, atol=1e-6)
     assert plan_of(Lamp, images="flat").task.observations.reals == 36

@@ -40,7 +40,9 @@ def test_each_policy_gives_its_actions(name):
         found = {"action": policy(observation), "drawn": policy.sample(observation, 7)}
         for kind, action in found.items():
             np.testing.assert_allclose(numbers(action), numbers(seen[kind]), atol=1e-6, rtol=1e-6)
-        assert seen["value"] == (pytest.approx(policy.value(observation)) if policy.has_value else None)
+        assert seen["value"] == (
+            pytest.approx(policy.value(observation)) if policy.has_value else None
+        )
 
 
 @pytest.mark.parametrize("name", [*SINGLE[:-1], "first-release"])
@@ -64,7 +66,7 @@ def test_each_run_resumes_with_its_state_and_settings(name, monkeypatch):
         trainer.config = trainer.config.model_copy(update={"threads": facts["settings"]["threads"]})
         facts["settings"].pop("solved_at", None)
         assert trainer.config.portable().items() >= facts["settings"].items()
-        assert not (trainer.task.observations.mask or trainer.task.observations.pictures)
+        assert (trainer.task.observations.mask, trainer.task.observations.pictures) == (None, {})
 
 
 def test_the_next_update_is_the_one_that_format_1_would_have_made():

@@ -146,7 +146,9 @@ def test_keyword_arguments_keep_tuples_and_infinity_through_a_file(text):
 
 
 def test_a_file_of_one_algorithm_leaves_another_its_own_way_of_stepping():
-    saved = read(to_toml(plan_of("Pendulum-v1", epochs=10, minibatches=8, gamma=0.5).config.portable()))
+    saved = read(
+        to_toml(plan_of("Pendulum-v1", epochs=10, minibatches=8, gamma=0.5).config.portable())
+    )
     config = make_plan(settings.override(saved, {"algo": "a2c"})).config
     assert (config.epochs, config.minibatches, config.gamma) == (1, 1, 0.5)
 

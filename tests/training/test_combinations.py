@@ -2,8 +2,6 @@
 
 import json
 import shutil
-import subprocess
-import sys
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +13,7 @@ from helpers import BRIEF, ENVIRONMENTS, TINY, flags, latest, learn, plan_of, ru
 
 import keras_pg
 from keras_pg.backend import keras, tf
+from keras_pg.runs import conversion
 
 OWN = """
 import keras
@@ -42,7 +41,9 @@ def run(request, tmp_path_factory):
         (folder / "own.py").write_text(OWN)
         settings |= {"network": f"{folder}/own.py:Eyes", "algo": f"{folder}/own.py:SIGNS"}
     env = f"{ENVIRONMENTS}:Everything"
-    return keras_pg.train(env, **settings | {"workers": 1}, max_episode_steps=4, run_dir=folder / "run")
+    return keras_pg.train(
+        env, **settings | {"workers": 1}, max_episode_steps=4, run_dir=folder / "run"
+    )
 
 
 def episode(policy):
@@ -76,20 +77,32 @@ def test_the_saved_model_steps_as_the_numpy_policy_does(run):
                 call(each)
 
 
-def test_tflite_and_onnx_step_as_it_does(run):
-    converter = tf.lite.TFLiteConverter.from_saved_model(str(run.saved_model))
-    lite = Interpreter(model_content=converter.convert()).get_signature_runner()
-    command = ["-m", "tf2onnx.convert", "--saved-model", run.saved_model, "--output", "p.onnx"]
-    subprocess.run([sys.executable, *command], check=True, capture_output=True)
+def test_tflite_and_onnx_step_as_it_does(run, cli):
+    for file in ("p.tflite", "p.onnx"):
+        status, output, error = cli("export", run.path, "--output", file)
+        assert (status, error[:200] * status) == (0, "")
+        assert "input   mask: float32 [batch, 7]" in output
+    lite = Interpreter("p.tflite").get_signature_runner()
     session = onnxruntime.InferenceSession("p.onnx")
     for (observation, state, mask), action, after in episode(keras_pg.load(run.path)):
         given = {f"observation_{name}": part for name, part in observation.items()}
         given = {n: np.float32([a]) for n, a in (given | {"state": state, "mask": mask}).items()}
         given["observation_gear"] = np.int64(given["observation_gear"])
         answers = lite(**given)
-        for found in ([answers["action"], answers["next_state"]], session.run(["action", "next_state"], given)):
+        for found in (
+            [answers["action"], answers["next_state"]],
+            session.run(["action", "next_state"], given),
+        ):
             np.testing.assert_array_equal(found[0][0], action)
             np.testing.assert_allclose(found[1][0], after, atol=1e-4)
+
+
+def test_a_file_that_disagrees_with_the_policy_is_not_written(run, cli, monkeypatch):
+    wrong = {"action": np.zeros((conversion.TRIALS, 2))}
+    monkeypatch.setattr(conversion, "export", lambda *_: None)
+    monkeypatch.setattr(conversion, "_tflite", lambda _: (b"file", lambda inputs: wrong))
+    status, _, error = cli("export", run.path, "--output", "p.tflite")
+    assert (status, "another action" in error, Path("p.tflite").exists()) == (1, True, False)
 
 
 def test_it_evaluates_and_resumes(run, cli):

@@ -154,7 +154,9 @@ def test_the_best_policy_outlives_a_damaged_checkpoint():
     max(run.checkpoints.iterdir()).write_bytes(b"")
     stop = [lambda *_: os.kill(os.getpid(), signal.SIGTERM)]
     with pytest.raises(KeyboardInterrupt):
-        execute(prepare({"env": Ladder, "eval_every": 999}, None, run.path), Display(), Patience(), stop)
+        execute(
+            prepare({"env": Ladder, "eval_every": 999}, None, run.path), Display(), Patience(), stop
+        )
     assert_same_arrays(keras_pg.load(run.path).weights, perfect.weights)
 
 
@@ -184,7 +186,9 @@ def test_a_runs_config_repeats_it_and_evaluation_uses_its_own_conditions():
 def test_a_simulator_that_allows_one_instance(settings):
     os.mkdir("open")
     kwargs = {"folder": "open", "alone": True}
-    run = keras_pg.train(Tracked, env_kwargs=kwargs, **{n: v for n, v in BRIEF.items() if n != "num_envs"} | settings)
+    run = keras_pg.train(
+        Tracked, env_kwargs=kwargs, **{n: v for n, v in BRIEF.items() if n != "num_envs"} | settings
+    )
     assert (run.summary["episodes"], os.listdir("open")) == (4, [])
 
 

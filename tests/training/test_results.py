@@ -31,7 +31,9 @@ class Fickle(Signal):
 
 
 def test_a_collapse_is_told_with_the_exported_policys_step(capsys):
-    summary = keras_pg.train(Fickle, **QUICK | {"steps": 6400, "entropy_bonus": 0.5}, solved_at=0.9).summary
+    summary = keras_pg.train(
+        Fickle, **QUICK | {"steps": 6400, "entropy_bonus": 0.5}, solved_at=0.9
+    ).summary
     assert (summary["return_mean"], summary["last_return"]) == (1, 0)
     output = capsys.readouterr().out
     assert f"from step {summary['policy_step']:,}. The last one scored 0, which is not" in output
@@ -52,7 +54,11 @@ def test_an_edited_file_is_what_both_workers_and_evaluation_play(monkeypatch):
     for reward in (1, 2):
         Path("edited_plant.py").write_text(code.format(reward))
         plan = plan_of("edited_plant.py:Flat", workers=reward - 1)
-        assert collect(plan)[0].rollout.rewards.mean() == play(plan, 2).score()["return_mean"] == reward
+        assert (
+            collect(plan)[0].rollout.rewards.mean()
+            == play(plan, 2).score()["return_mean"]
+            == reward
+        )
 
 
 def test_a_policy_that_must_be_random_gets_its_sampled_score(capsys):

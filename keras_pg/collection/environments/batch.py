@@ -23,6 +23,7 @@ class End(NamedTuple):
     final: Inputs | None = None  # one row for s′, if it was truncated and showed one
     success: float | None = None
     cut: bool = False
+    agents: int = 1  # all that took part, if this ends its copy's episode, and otherwise 0
 
 
 class Transition(NamedTuple):
@@ -32,12 +33,26 @@ class Transition(NamedTuple):
     rewards: np.ndarray
     valid: np.ndarray  # false where no step was taken
     ends: list[End]
+    logged: np.ndarray | None = None  # [columns, keys of --log-info]
+
+
+class Glimpse(NamedTuple):
+    """What one column of a simulator shows at a reset."""
+
+    observation_space: Any
+    action_space: Any
+    observation: Any
+    info: dict[str, Any]
+    has_mask_method: bool
+    columns: int = 1  # that one instance has
 
 
 class Adapter(Protocol):
     """One kind of simulator."""
 
     count: int  # of columns
+    agents: int  # the columns that share a copy, and so an episode
+    info: Any  # its InfoReader
     together: bool  # whether all columns cost the same as one
 
     @property
@@ -45,7 +60,7 @@ class Adapter(Protocol):
         """The environment that renders."""
 
     def reset(self, seeds: Sequence[int | None], once: bool) -> Inputs:
-        """Starts a column for each seed. With `once`, each rests after its episode."""
+        """Starts a copy for each seed. With `once`, each rests after its episode."""
 
     def restart(self, columns: Sequence[int], inputs: Inputs) -> Sequence[int]:
         """Begins new episodes where it can, writes their starts, and gives those columns."""
@@ -65,8 +80,9 @@ class Environments:
     ) -> None:
         self.name, self.adapter, self.encoding, self.horizon = name, adapter, encoding, horizon
         self.count, self.together = adapter.count, adapter.together
+        self.agents, self.copies = adapter.agents, adapter.count // adapter.agents
         self.inputs: Inputs = {}
-        self.playing: set[int] = set()  # the columns that do not rest
+        self.playing: set[int] = set()  # the copies that do not rest
         self._steps, self._cut_at = 0, -1
 
     @property
@@ -88,18 +104,17 @@ class Environments:
     def step(self, actions: Tree) -> Transition:
         self._steps += 1
         try:
-            transition = inputs, rewards, _, ends = self.adapter.step(actions)
+            transition = inputs, rewards, _, ends, _ = self.adapter.step(actions)
             self.inputs = self._checked(inputs)
             if not rewards.dot(rewards) < LARGEST_REWARD**2:  # a cheap test, before the exact one
                 for reward in rewards[~(abs(rewards) < LARGEST_REWARD)]:
                     raise Misstep(f"the reward is {reward}, but must be one finite number")
-            for end in ends:
-                if end.final:
-                    self._checked(end.final)
+            if finals := [end.final for end in ends if end.final]:
+                self._checked({name: np.concatenate([f[name] for f in finals]) for name in inputs})
         except (Misstep, BadObservation, SystemExit) as error:
             raise self._fault(error) from None
         if self._cut_at >= 0:
-            self.playing.difference_update(end.column for end in ends)
+            self.playing.difference_update(e.column // self.agents for e in ends if e.agents)
             if self._steps == self._cut_at:
                 for column in sorted(self.playing):
                     final = {name: array[[column]] for name, array in inputs.items()}
@@ -138,5 +153,8 @@ class Environments:
                 f"{where}, called sys.exit({error.code!r}). "
                 "To end an episode, return terminated or truncated instead."
             )
-        other = "use --action-mask off" if "mask" in str(error) else "convert it with --wrapper"
+        remedies = {"--log-info": "leave that key out", "mask": "use --action-mask off"}
+        other = next(
+            (remedies[w] for w in remedies if w in str(error)), "convert it with --wrapper"
+        )
         return EnvironmentFault(f"{where}: {when}{error}. Correct the environment, or {other}.")

@@ -9,7 +9,8 @@ import gymnasium as gym
 import numpy as np
 
 from keras_pg.collection.environments import randomness
-from keras_pg.collection.environments.batch import End, Misstep, Transition
+from keras_pg.collection.environments.batch import End, Glimpse, Misstep, Transition
+from keras_pg.collection.environments.info import InfoReader
 from keras_pg.collection.episodes import success_of
 from keras_pg.policy import masks
 from keras_pg.policy.actions import ActionEncoding
@@ -23,28 +24,41 @@ PLAIN = {float, np.float64, np.float32, np.int64}  # rewards that need no second
 class Copies:
     """Closes the environments that it is given.
 
-    With `turns` (this batch's first copy, and how many the run has), each copy skips the episodes
-    that are the others', so that together they walk through their data as one would.
+    After `take_turns`, each copy skips the episodes that are the others', so that together they
+    walk through their data as one would.
     """
 
-    together = False
+    together, agents = False, 1
 
     def __init__(
         self,
         envs: list[Env],
-        observations: ObservationEncoding,
+        encoding: ObservationEncoding,
         actions: ActionEncoding,
-        turns: tuple[int, int] | None = None,
+        info: InfoReader,
     ) -> None:
-        self.envs, self.encoding, self.actions, self.count = envs, observations, actions, len(envs)
-        self.to_skip = [turns[0] + column if turns else 0 for column in range(self.count)]
-        self.others = turns[1] - 1 if turns else 0
+        self.envs, self.encoding, self.actions, self.info = envs, encoding, actions, info
+        self.count, self.to_skip, self.others = len(envs), [0] * len(envs), 0
         self.active: list[int] = []
         self.valid, self.once = np.zeros(self.count, bool), False
 
     @property
     def first(self) -> Env:
         return self.envs[0]
+
+    @staticmethod
+    def glimpse(env: Env, seed: int) -> Glimpse:
+        observations, actions = (
+            getattr(env, f"{x}_space", None) for x in ("observation", "action")
+        )
+        if observations is None or actions is None:
+            return Glimpse(observations, actions, None, {}, False)
+        require_modern_reset(env)
+        shown, info = first_observation(env, seed)
+        return Glimpse(observations, actions, shown, info, env.has_wrapper_attr("action_masks"))
+
+    def take_turns(self, first_copy: int, all_copies: int) -> None:
+        self.to_skip, self.others = [*range(first_copy, first_copy + self.count)], all_copies - 1
 
     def reset(self, seeds: Sequence[int | None], once: bool) -> Inputs:
         inputs, self.once = self.encoding.blank(self.count), once
@@ -63,6 +77,7 @@ class Copies:
         inputs, rewards = self.encoding.blank(self.count), np.zeros(self.count)
         each, valid, ends = self.actions.split(actions, self.count), self.valid, []
         envs, write, takes_mask = self.envs, self.encoding.write, self.encoding.takes_mask
+        logged = self.info.blank(self.count)
         for column in self.active:
             result = envs[column].step(each[column])
             try:
@@ -72,6 +87,8 @@ class Copies:
                 expected = "(observation, reward, terminated, truncated, info) with boolean flags"
                 raise Misstep(f"step returned {result!r:.200}, not {expected}") from None
             rewards[column] = reward if type(reward) in PLAIN else as_reward(reward)
+            if logged is not None:
+                self.info.read(info, logged, column)
             if over:
                 final = None if terminated else self._final(column, observation, info)
                 ends.append(End(column, bool(terminated), final, success_of(info)))
@@ -83,15 +100,13 @@ class Copies:
                     self._write_mask(column, info, inputs, column)
         if ends and self.once:
             self._activate(sorted(set(self.active) - {end.column for end in ends}))
-        return Transition(inputs, rewards, valid, ends)
+        return Transition(inputs, rewards, valid, ends, logged)
 
     def call(self, name: str, arguments: Sequence[Any], keywords: dict[str, Any]) -> list[Any]:
         return [env.get_wrapper_attr(name)(*arguments, **keywords) for env in self.envs]
 
     def close(self) -> None:
-        with ExitStack() as closing:
-            while self.envs:  # some simulators are freed only when collected
-                closing.callback(self.envs.pop().close)
+        close_all(self.envs)
 
     def _activate(self, columns: list[int]) -> None:
         self.active, self.valid = columns, np.zeros(self.count, bool)
@@ -128,7 +143,13 @@ class Copies:
         inputs["mask"][row] = mask.flatten(offered)
 
 
-def first_observation(env: Env, seed: int | None) -> tuple[Any, dict[str, Any]]:
+def close_all(envs: list[Any]) -> None:
+    with ExitStack() as closing:
+        while envs:  # some simulators are freed only when collected
+            closing.callback(envs.pop().close)
+
+
+def first_observation(env: Any, seed: int | None) -> tuple[Any, dict[str, Any]]:
     result = env.reset(seed=seed)
     if not (isinstance(result, tuple) and len(result) == 2 and isinstance(result[1], dict)):
         raise Misstep(f"reset returned {result!r:.200}, not (observation, info)")

@@ -109,7 +109,7 @@ class Probe:
     def _steps(self, envs: Environments, seed: int, style: int = 0) -> Iterator[np.ndarray]:
         """Random legal actions, which `style` decides, over as many episodes as it takes."""
         rng, reward = generator(style, Stream.CONSTRUCTION), np.zeros(1)
-        envs.reset([seed] * envs.count, once=False)
+        envs.reset([seed] * envs.copies, once=False)
         while True:
             rest = [
                 a[0].astype(float).ravel() for name, a in envs.inputs.items() if name != "numbers"

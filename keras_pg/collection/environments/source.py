@@ -6,11 +6,13 @@ import inspect
 import os
 import sys
 from collections.abc import Callable, Iterator, Mapping
+from functools import partial
 from typing import Any
 
 import gymnasium as gym
 from gymnasium.envs.registration import EnvSpec, find_highest_version
 
+from keras_pg.collection.environments.kinds import is_environment, kind_of
 from keras_pg.collection.environments.wrappers import Lent, time_limits
 from keras_pg.collection.pools.processes import can_travel
 from keras_pg.errors import EnvironmentFault, UsageError, did_you_mean
@@ -21,7 +23,13 @@ from keras_pg.settings.user_code import digest_of_code
 from keras_pg.settings.values import read_keywords
 
 # The module that registers the ids that begin so.
-SUITES = {"ALE/": "ale_py", "MiniGrid-": "minigrid", "BabyAI-": "minigrid", "popgym-": "popgym"}
+SUITES = {
+    "ALE/": "ale_py",
+    "MiniGrid-": "minigrid",
+    "BabyAI-": "minigrid",
+    "popgym-": "popgym",
+    "mpe/": "mpe2",
+}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -41,9 +49,26 @@ class Source:
     def with_kwargs(self, kwargs: Mapping[str, Any]) -> "Source":
         return dataclasses.replace(self, kwargs={**self.kwargs, **kwargs})
 
-    def make(self) -> gym.Env[Any, Any]:
+    @property
+    def batch_arguments(self) -> dict[str, Any]:
+        """Of `num_envs` and `seed`, those that are ours to give, with their defaults."""
+        if self.spec or (
+            inspect.isclass(self.create) and kind_of(self.create, self.name) != "vector"
+        ):
+            return {}
+        taken = {name: p.default for name, p in inspect.signature(self.create).parameters.items()}
+        if getattr(self.create, "__module__", "").startswith("envpool"):  # in its **kwargs
+            taken = {"num_envs": None, "seed": None}
+        names = {"num_envs", "seed"} if "num_envs" in taken else set()
+        return {name: taken[name] for name in names & taken.keys() - self.kwargs.keys()}
+
+    def make(self, num_envs: int = 2, seed: int = 0) -> Any:
+        """The arguments are for a `VectorEnv` that takes them."""
         gym.registry.update({spec.id: spec for spec in self.registrations})
         kwargs = copy.deepcopy(dict(self.kwargs))  # each instance may change its own
+        kwargs |= {
+            name: {"num_envs": num_envs, "seed": seed}[name] for name in self.batch_arguments
+        }
         registered = self.spec.kwargs if self.spec else {}
         _check_call(self.create, self.name, "--env-kwargs", **{**registered, **kwargs})
         try:
@@ -60,11 +85,18 @@ class Source:
             ) from None
         return env
 
-    def _make_bare(self, kwargs: dict[str, Any]) -> gym.Env[Any, Any]:
+    def _make_bare(self, kwargs: dict[str, Any]) -> Any:
         if self.spec:
             return gym.make(self.spec, self.max_episode_steps, disable_env_checker=True, **kwargs)
         env = _require_env(self.create(**kwargs), self.name)
-        if self.max_episode_steps is None:
+        kind = kind_of(type(env), self.name)
+        if self.max_episode_steps and kind == "vector":
+            env.close()
+            raise UsageError(
+                f"--max-episode-steps cannot end one episode of a VectorEnv, such as {self.name}. "
+                "Give it a limit of its own, as in make_vec(id, max_episode_steps=100)."
+            )
+        if self.max_episode_steps is None or kind == "parallel":  # whose adapter keeps the time
             return env
         for wrapper in time_limits(env):
             wrapper._max_episode_steps = self.max_episode_steps
@@ -80,7 +112,7 @@ def load_source(config: Config) -> Source:
     if os.getcwd() not in sys.path:
         sys.path.insert(0, os.getcwd())
     found = _find_environment(config.env) if isinstance(config.env, str) else config.env
-    named = getattr(found, "unwrapped", found) if isinstance(found, gym.Env) else config.env
+    named = getattr(found, "unwrapped", found) if is_environment(found) else config.env
     name = recorded_name(named).strip("<>")
     spec, stock_id = None, None
     if isinstance(found, EnvSpec):
@@ -89,28 +121,33 @@ def load_source(config: Config) -> Source:
         spec = dataclasses.replace(found, entry_point=create)
         name += found.id[len(found.id.rpartition("-v")[0]) :] * name.endswith(found.name)
     else:
-        create = _copier(found) if isinstance(found, gym.Env) else found
+        create = _copier(found) if is_environment(found) else found
     if not callable(create):
         raise UsageError(
             f"--env {name} is {create!r}. Expected a class or function that makes one."
         )
     if inspect.isclass(create):
-        _require_env_class(create, name)
+        kind_of(create, name)
     wrappers = tuple(_load_wrapper(text) for text in config.wrapper)
     registrations = tuple(filter(can_travel, _registrations()))
     kwargs, limit = config.env_kwargs, config.max_episode_steps
-    maker = type(found.unwrapped) if isinstance(found, gym.Env) else create
+    maker = type(found.unwrapped) if is_environment(found) else create
     code = digest_of_code([maker, *(wrap for wrap, _ in wrappers)])
     return Source(name, create, spec, stock_id, kwargs, limit, wrappers, registrations, code)
 
 
-def _copier(env: gym.Env[Any, Any]) -> Callable[[], gym.Env[Any, Any]]:
+def _copier(env: Any) -> Callable[[], Any]:
     """An instance that cannot be copied as it stands is used itself, as the only copy."""
     try:
         # EzPickle calls __init__ again, and so would lose what was changed since.
         original = None if isinstance(env.unwrapped, gym.utils.EzPickle) else copy.deepcopy(env)
     except Exception:  # objects refuse copying with all kinds of errors
         original = None
+    if original is None and kind_of(type(env), "--env") != "single":
+        raise UsageError(
+            f"This {type(env).__name__} cannot be copied, and evaluation needs another. Give a "
+            "function that makes it, as in keras_pg.train(lambda: MyEnv())."
+        )
     return (lambda: Lent(env)) if original is None else (lambda: copy.deepcopy(original))
 
 
@@ -138,6 +175,9 @@ def _find_environment(reference: str) -> Any:
     for candidate in (reference, name, newest):
         if candidate in gym.registry:
             return gym.registry[candidate]
+    zoo: Any = sys.modules.get("pettingzoo")
+    if name in getattr(zoo, "parallel_registry", ()):
+        return partial(_make_parallel, location or "pettingzoo", name)
     for prefix, suite in SUITES.items():
         if not location and (
             name.startswith(prefix) or (suite == "ale_py" and "NoFrameskip" in name)
@@ -149,6 +189,11 @@ def _find_environment(reference: str) -> Any:
         "If a package or file of yours registers it, write module:Id; "
         "for a class or function, module:Name or path/to/file.py:Name."
     )
+
+
+def _make_parallel(location: str, name: str, /, **kwargs: Any) -> Any:
+    import_location(location)  # in a worker too
+    return sys.modules["pettingzoo"].make("parallel", name, **kwargs)
 
 
 def _load_wrapper(text: Any) -> tuple[Callable[..., Any], Mapping[str, Any]]:
@@ -177,14 +222,6 @@ def _check_call(
         ) from None
 
 
-def _require_env(env: Any, name: str) -> gym.Env[Any, Any]:
-    _require_env_class(type(env), name)
+def _require_env(env: Any, name: str) -> Any:
+    kind_of(type(env), name)
     return env
-
-
-def _require_env_class(kind: type, name: str) -> None:
-    if not issubclass(kind, gym.Env):
-        raise UsageError(
-            f"{name} gives a {kind.__module__}.{kind.__name__}. Expected a single environment: "
-            "derive its class from gymnasium.Env."
-        )

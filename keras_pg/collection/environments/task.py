@@ -11,8 +11,12 @@ from keras_pg.collection.environments import wrappers
 from keras_pg.collection.environments.batch import Environments, Misstep
 from keras_pg.collection.environments.copies import Copies
 from keras_pg.collection.environments.encoding import find_encodings, needed_origin
+from keras_pg.collection.environments.info import InfoReader
+from keras_pg.collection.environments.kinds import Kind, kind_of
+from keras_pg.collection.environments.parallel import Parallel
 from keras_pg.collection.environments.probe import Habits, Probe
 from keras_pg.collection.environments.source import Source
+from keras_pg.collection.environments.vector import Vector
 from keras_pg.collection.twins import why_no_twin
 from keras_pg.errors import EnvironmentFault, UsageError
 from keras_pg.policy.actions import ActionEncoding
@@ -21,6 +25,8 @@ from keras_pg.policy.observations import ObservationEncoding
 from keras_pg.policy.spaces import BadObservation, mismatch
 from keras_pg.seeding import Stream, generator, seeded_globals
 from keras_pg.settings.config import Config
+
+ADAPTERS: dict[Kind, Any] = {"single": Copies, "vector": Vector, "parallel": Parallel}
 
 
 @dataclass(frozen=True)
@@ -35,23 +41,43 @@ class Task:
     why_no_twin: str | None
     running_statistics: str | None  # a wrapper that keeps some
     habits: Habits
+    kind: Kind
+    columns: int  # of one instance: its agents, or the environments that it batches
+    log_info: tuple[str, ...]
+    offered_info: tuple[str, ...] = ()  # the keys that the first steps showed, if any is logged
+
+    @property
+    def agents(self) -> int:
+        return self.columns if self.kind == "parallel" else 1
+
+    @property
+    def fixed_width(self) -> int | None:
+        """Of a `VectorEnv` whose size is not ours to choose."""
+        is_fixed = self.kind == "vector" and "num_envs" not in self.source.batch_arguments
+        return self.columns if is_fixed else None
 
     @property
     def fingerprint(self) -> str:
         """Of the user's code and of what it does. Either part may be empty."""
         return f"{self.source.code}:{self.habits.behaviour}"
 
-    def open(self, count: int, first_copy: int = 0, all_copies: int = 0) -> Environments:
-        """Training names its copies, so that those that walk through data can take turns."""
+    def open(self, count: int, seed: int = 0, turns: tuple[int, int] | None = None) -> Environments:
+        """In training, `turns` has the number of the first copy, and how many the run has."""
         with ExitStack() as unfinished:
-            envs = [unfinished.enter_context(closing(self.source.make())) for _ in range(count)]
+            made = (
+                self.source.make(count, seed) for _ in range(1 if self.kind == "vector" else count)
+            )
+            envs = [unfinished.enter_context(closing(env)) for env in made]
             unfinished.pop_all()
-        return self.batch(
-            envs, (first_copy, all_copies) if self.habits.walks and all_copies else None
-        )
+        return self.batch(envs, turns)
 
     def batch(self, envs: list[Any], turns: tuple[int, int] | None = None) -> Environments:
-        adapter = Copies(envs, self.observations, self.actions, turns)
+        reader = InfoReader(self.log_info)
+        adapter = ADAPTERS[self.kind](envs, self.observations, self.actions, reader)
+        if turns and self.habits.walks:
+            adapter.take_turns(*turns)
+        if self.kind == "parallel":
+            adapter.limit, adapter.horizon = self.time_limit, self.horizon
         return Environments(self.source.name, adapter, self.observations, self.horizon)
 
     def read_as(self, trained: "Blueprint | Task", subject: str) -> "Task":
@@ -95,17 +121,20 @@ def inspect_task(source: Source, config: Config, *, several: bool = True) -> Tas
             probe = Probe(task.batch([env]), task.actions)
         except EnvironmentFault as fault:
             raise UsageError(str(fault)) from None
-        trusted = source.stock_id is not None and not source.wrappers
+        trusted = task.kind != "single" or (source.stock_id is not None and not source.wrappers)
         habits = probe.habits((lambda: task.open(1)) if several else None, trusted)
-    encoding = task.observations
+    habits = habits._replace(seems_fixed=habits.seems_fixed and task.kind != "parallel")
+    encoding, offered = task.observations, tuple(sorted(map(str, probe.envs.adapter.info.offered)))
     origin = needed_origin(encoding, np.array(probe.trial)[:, : encoding.reals])
     encoding = ObservationEncoding(encoding.tree, encoding.pictures, encoding.mask, origin)
-    return dataclasses.replace(task, observations=encoding, habits=habits)
+    return dataclasses.replace(task, observations=encoding, habits=habits, offered_info=offered)
 
 
 def _read(source: Source, env: Any, config: Config) -> Task:
-    time_limit = wrappers.time_limit_of(env)
-    observations, actions = find_encodings(source, env, config)
+    kind = kind_of(type(env), source.name)
+    seen = ADAPTERS[kind].glimpse(env, int(Stream.CONSTRUCTION))
+    time_limit = source.max_episode_steps if kind == "parallel" else wrappers.time_limit_of(env)
+    observations, actions = find_encodings(source.name, seen, config)
     return Task(
         source,
         observations,
@@ -113,8 +142,13 @@ def _read(source: Source, env: Any, config: Config) -> Task:
         time_limit=time_limit,
         horizon=time_limit or config.longest_episode,
         solved_at=wrappers.registered_threshold(env),
-        render_modes=tuple(env.metadata.get("render_modes") or ()),
-        why_no_twin=why_no_twin(source, env, observations.takes_mask),
+        render_modes=tuple(getattr(env, "metadata", {}).get("render_modes") or ()),
+        why_no_twin=why_no_twin(source, env, observations.takes_mask)
+        if kind == "single"
+        else "it is a batch",
         running_statistics=wrappers.running_statistics(env),
         habits=Habits(),
+        kind=kind,
+        columns=seen.columns,
+        log_info=config.log_info,
     )

@@ -6,6 +6,7 @@ from contextlib import suppress
 from typing import Any
 
 from keras_pg.collection.actor import SECONDS_TO_CLOSE, Actor, Assignment
+from keras_pg.collection.calls import Call, record
 from keras_pg.collection.pools.cluster import connect, pack, ray, unpack
 from keras_pg.errors import EnvironmentFault, TrainingError
 
@@ -19,10 +20,12 @@ class HostedActor:
         self.assignment = assignment
         self.actor: Actor | None = None
 
-    def call(self, method: str, *arguments: Any) -> tuple[Any, bool]:
+    def call(self, method: str, arguments: tuple[Any, ...], history: Any) -> tuple[Any, bool]:
         """Also says whether this is the actor's first call, as it is after a restart."""
         is_new = self.actor is None
-        self.actor = self.actor or Actor(unpack(self.assignment))
+        if self.actor is None:
+            self.actor = Actor(unpack(self.assignment))
+            self.actor.history = unpack(ray.get(history[0]))
         return getattr(self.actor, method)(*arguments), is_new
 
     def close(self) -> None:
@@ -42,10 +45,14 @@ class RayPool:
         )
         self.actors = [hosted.remote(pack(assignment)) for assignment in assignments]
         self.started = False
+        self.history: list[Call] = []
+        self.stored = ray.put(pack(self.history))  # fetched only by an actor that is new
 
     def each(self, method: str, *arguments: Any) -> list[Any]:
         try:
-            answers = ray.get([actor.call.remote(method, *arguments) for actor in self.actors])
+            answers = ray.get(
+                [a.call.remote(method, arguments, [self.stored]) for a in self.actors]
+            )
         except ray.exceptions.RayTaskError as error:
             if isinstance(error.cause, EnvironmentFault):
                 raise error.cause from None
@@ -62,6 +69,10 @@ class RayPool:
                 len(answers),
             )
         self.started = True
+        if method == "call":
+            for call in arguments:
+                record(self.history, call)
+            self.stored = ray.put(pack(self.history))
         return [answer for answer, _ in answers]
 
     def close(self) -> None:

@@ -41,7 +41,8 @@ class WorkerPool:
         try:
             for started in self.starting:
                 started.result()
-            futures = [worker.submit_plain(_call, method, *arguments) for worker in self.workers]
+            submit = Child.submit_plain if method == "collect" else Child.submit
+            futures = [submit(worker, _call, method, *arguments) for worker in self.workers]
             for future in wait(futures, return_when=FIRST_EXCEPTION).done:
                 future.result()  # raises without waiting for the other workers
             return [future.result() for future in futures]

@@ -17,7 +17,6 @@ from keras_pg.errors import EnvironmentFault
 from keras_pg.policy import numpy_ops, tensor_ops
 from keras_pg.policy.inference import Arrays
 from keras_pg.policy.observations import Inputs
-from keras_pg.policy.spaces import part_at
 from keras_pg.seeding import Stream, generator
 from keras_pg.settings.config import Settings
 
@@ -50,17 +49,9 @@ class Simulation:
         )
 
     def observe(self, physics: Tensor) -> Inputs:
-        observation, encoding = self.twin.observe(physics), self.task.observations
-        real = tf.float32 if encoding.origin is None else tf.float64
-        values = [
-            tf.cast(part_at(observation, path), tf.int64 if leaf.discrete else real)
-            for path, leaf in encoding.parts
-        ]
-        inputs = encoding.join(tensor_ops, values)
-        if encoding.takes_mask:
-            allowed = tf.cast(self.twin.action_masks(physics), tf.bool)  # type: ignore[attr-defined]
-            inputs["mask"] = tf.reshape(allowed, (physics.shape[0], -1))
-        return inputs
+        twin: Any = self.twin
+        mask = twin.action_masks(physics) if self.task.observations.takes_mask else None
+        return self.task.observations.from_tensors(tensor_ops, twin.observe(physics), mask)
 
     def step(self, physics: Tensor, memory: Tensor, noise: Any, seed: Tensor, time: Tensor) -> Step:
         samples, memory = self.agent.network.act(self.observe(physics), memory, noise)
@@ -106,6 +97,10 @@ class TwinActor:
         if not all(np.isfinite(x).all() for x in (rewards, before["numbers"])):
             raise self._not_finite(request)
 
+        if "mask" in before:
+            shown = {name: array[valid > 0] for name, array in before.items()}
+            if problem := job.task.observations.first_problem(shown):
+                raise EnvironmentFault(f"In the twin of {job.task.source.name}, {problem[1]}.")
         first = firsts(tally.length == 0, terminated + truncated, valid)
         cut_off = truncated * valid > 0
         cut_off[-1] |= first[-1] == 0

@@ -11,9 +11,9 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 from keras_pg.errors import UsageError, did_you_mean
-from keras_pg.experiments.scales import Curve, fit_steps, fit_values
 from keras_pg.runs import metrics
 from keras_pg.runs.folder import Run, open_run
+from keras_pg.runs.plots.scales import Curve, fit_steps, fit_values
 from keras_pg.settings.config import names_of
 from keras_pg.settings.traits import Is
 

@@ -1,0 +1,1 @@
+"""Figures of runs: their curves, and maps of a policy."""
