@@ -16,13 +16,12 @@ from keras_pg.training.interrupts import Patience
 CAR = "MountainCarContinuous-v0"
 
 
-class Watch(Display):
-    def __init__(self) -> None:
-        super().__init__(quiet=True)
-        self.megabytes: list[float] = []
+megabytes: list[float] = []
 
-    def evaluated(self, steps: int, mean_return: float) -> None:
-        self.megabytes.append(psutil.Process().memory_info().rss / 1e6)
+
+def watch(trainer: object, metrics: dict[str, float]) -> None:
+    if "evaluation/return" in metrics:
+        megabytes.append(psutil.Process().memory_info().rss / 1e6)
 
 
 if __name__ == "__main__":
@@ -35,14 +34,14 @@ if __name__ == "__main__":
             "run_dir": folder,
             "threads": 1,
         }
-        run = execute(prepare(settings, None, None), watch := Watch(), Patience())
+        run = execute(prepare(settings, None, None), Display(quiet=True), Patience(), [watch])
         began = time.perf_counter()
         EventAccumulator(folder).Reload()
         seconds = time.perf_counter() - began
         _, returns = curve(read_rows(run.metrics_file), "episode/return")
         size = sum(file.stat().st_size for file in run.path.rglob("*")) / 1e6
         print(f"return {run.summary['return_mean']:.2f}; the update was traced {len(traces)} times")
-    tenths = watch.megabytes[len(watch.megabytes) // 10 - 1 :: len(watch.megabytes) // 10]
+    tenths = megabytes[len(megabytes) // 10 - 1 :: len(megabytes) // 10]
     print("MB after each tenth:", *map(round, tenths))
     print("training return every 50 rows:", *(f"{value:.1f}" for value in returns[49::50]))
     print(f"folder {size:.1f} MB; TensorBoard's Python loader reads it in {seconds:.1f} s")

@@ -34,11 +34,11 @@ def learner_costs() -> None:
     with keras_pg.Trainer(keras_pg.Config(**WORK | {"env_kwargs": {}}, workers=0)) as trainer:
         trainer.iterate()
         collected = trainer.collector.collect(Request(1))
-    weights = trainer.agent.snapshot(with_value=False).weights
+    weights = trainer.agent.acting_weights()
     began = time.perf_counter()
     for _ in range(50):
         trainer.update(
-            collected.rollout, np.random.default_rng(0), trainer.schedule.rates(trainer.config, 0)
+            collected.rollout, np.random.default_rng(0), trainer.schedule.dials(trainer.config, 0)
         )
     per_step = (time.perf_counter() - began) / 50 / collected.steps
     print(f"update: {per_step * 1e6:.1f} µs a step")

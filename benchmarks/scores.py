@@ -18,6 +18,7 @@ from keras_pg.runs.folder import Run
 
 FOLDER = Path("logs/benchmarks")
 CAR = "MountainCarContinuous-v0"
+SIMULATORS = Path(__file__).with_name("simulators.py")
 Variants = dict[str, dict[str, Any]]
 
 
@@ -36,13 +37,12 @@ def presets(*envs: str) -> Variants:
     return {env: {"env": env} for env in envs}
 
 
-def own(name: str, steps: int, **settings: Any) -> dict[str, Any]:
-    env = f"{Path(__file__).with_name('abilities.py')}:{name}"
+def task(env: str, steps: int, **settings: Any) -> dict[str, Any]:
     return {"env": env, "steps": steps, "eval_episodes": 500, **settings}
 
 
-def popgym(name: str) -> dict[str, Any]:
-    return own("", 3_000_000, memory="gru") | {"env": f"popgym:popgym-{name}-v0"}
+def own(name: str, steps: int, **settings: Any) -> dict[str, Any]:
+    return task(f"{Path(__file__).with_name('abilities.py')}:{name}", steps, **settings)
 
 
 # name: the number of seeds, and the variants
@@ -102,15 +102,20 @@ SUITES: dict[str, tuple[int, Variants]] = {
     "popgym": (
         3,
         {
-            name: popgym(name)
+            name: task(f"popgym:popgym-{name}-v0", 3_000_000, memory="gru")
             for name in ("RepeatFirstEasy", "RepeatPreviousEasy", "NoisyPositionOnlyPendulumEasy")
         },
     ),
     "minigrid": (
         3,
         {
-            "MemoryS9": own("", 1_000_000, memory="gru", wrapper="minigrid.wrappers:ImgObsWrapper")
-            | {"env": "minigrid:MiniGrid-MemoryS9-v0", "eval_episodes": 200}
+            "MemoryS9": task(
+                "minigrid:MiniGrid-MemoryS9-v0",
+                1_000_000,
+                memory="gru",
+                wrapper="minigrid.wrappers:ImgObsWrapper",
+                eval_episodes=200,
+            )
         },
     ),
     "minatar": (
@@ -118,6 +123,24 @@ SUITES: dict[str, tuple[int, Variants]] = {
         {
             game: own("minatar", 5_000_000, env_kwargs={"game": game}, eval_episodes=200)
             for game in ("breakout", "asterix")
+        },
+    ),
+    "warehouses": (
+        3,
+        {"Warehouses": task(f"{SIMULATORS}:Warehouses", 20_000_000, eval_episodes=2560)},
+    ),
+    # These two need: pip install pettingzoo mpe2 ale-py
+    "spread": (3, {"simple_spread": task("mpe2:mpe/simple_spread-v4", 2_000_000)}),
+    "pong": (
+        1,
+        {
+            "Pong": task(
+                "ale_py.vector_env:AtariVectorEnv",
+                2_000_000,
+                env_kwargs={"game": "pong"},
+                eval_episodes=16,
+                threads=2,
+            )
         },
     ),
     "no-preset": (

@@ -1,6 +1,6 @@
 """keras-pg and its peers on the same work, one after the other. Use an idle machine.
 
-python benchmarks/speed.py [throughput] [cold-start] [growth] [--rounds 3]
+python benchmarks/speed.py [throughput] [abilities] [cold-start] [growth] [--rounds 3]
 """
 
 import json
@@ -23,7 +23,7 @@ from keras_pg.runs.metrics import read_rows
 HERE = Path(__file__).parent
 # For PyTorch's CPU build on Linux, point pip at it before the first run.
 PEERS = {
-    "sb3": ["stable-baselines3", "gymnasium[mujoco]"],
+    "sb3": ["stable-baselines3", "sb3-contrib", "gymnasium[mujoco]"],
     "sbx": ["sbx-rl", "gymnasium[mujoco]"],
     "rejax": ["rejax==0.1.3", "gymnax==0.0.9"],
 }
@@ -119,6 +119,21 @@ def throughput(rounds: int) -> None:
         race(str(work), entries, rounds)
 
 
+def abilities(rounds: int) -> None:
+    for name, settings in {
+        "NoVelocity": {"memory": "gru"},
+        "BinPacking": {},
+        "PointAtIt": {},
+    }.items():
+        work = dict(zip(SHAPE, (f"{HERE}/abilities.py:{name}", 16, 128, 4, 4), strict=True))
+        entries = {"keras-pg": contestant("keras_pg", work | settings)}
+        for threads in (1, 2):
+            entries[f"sb3, {threads} threads"] = contestant(
+                "contrib", work | {"peer_threads": threads}, "sb3"
+            )
+        race(name, entries, rounds)
+
+
 def default_command() -> Figures:
     with tempfile.TemporaryDirectory() as folder:
         passed: list[float] = []
@@ -155,10 +170,13 @@ def growth(rounds: int) -> None:
 
 
 def main(
-    parts: tuple[Literal["throughput", "cold-start", "growth"], ...], /, rounds: int = 3
+    parts: tuple[Literal["throughput", "abilities", "cold-start", "growth"], ...],
+    /,
+    rounds: int = 3,
 ) -> None:
     for name, part in {
         "throughput": throughput,
+        "abilities": abilities,
         "cold-start": cold_start,
         "growth": growth,
     }.items():

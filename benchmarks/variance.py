@@ -12,7 +12,6 @@ from matplotlib.figure import Figure
 import keras_pg
 from keras_pg.backend import Tensor, compiled, tf
 from keras_pg.collection.rollout import Request, Rollout
-from keras_pg.learning.losses import Learner
 
 EPISODES, SEED = 2000, 0
 COMMON = {"env": "CartPole-v1", "seed": SEED, "gamma": 0.98, "hidden_sizes": (32, 32)}
@@ -37,29 +36,30 @@ def half_trained_policy() -> dict[str, np.ndarray]:
 def gradients(settings: dict, policy: dict[str, np.ndarray]) -> np.ndarray:
     """One row per episode."""
     fitting = {"learning_rate": 1e-30, "steps": 600_000, "weight_scaling": "raw"}
-    with keras_pg.Trainer(keras_pg.Config(**COMMON | settings | fitting)) as trainer:
-        agent = trainer.agent
-        for name in policy.keys() & agent.variables.keys():
-            agent.variables[name].assign(policy[name])
-        agent.variables["observation_moments/count"].assign(1e30)  # holds the normaliser still
-        while agent.critics and trainer.steps < trainer.config.steps:
-            trainer.iterate()
-    config = trainer.config.model_copy(update={"whole_episodes": True, "num_envs": 1})
-    learner, collector = (
-        Learner(agent, config),
-        type(trainer.collector)(trainer.task, config, agent.policy),
-    )
+    with keras_pg.Trainer(keras_pg.Config(**COMMON | settings | fitting)) as fitted:
+        still = {"observation_moments/count": np.array(1e30)}  # holds the normaliser still
+        fitted.restore(
+            fitted.state() | {n: a for n, a in policy.items() if "optimizer" not in n} | still
+        )
+        while fitted.agent.scales and fitted.steps < fitted.config.steps:
+            fitted.iterate()
+    single = COMMON | settings | fitting | {"whole_episodes": True, "num_envs": 1}
+    trainer = keras_pg.Trainer(keras_pg.Config(**single))
+    trainer.student.restore(fitted.student.state())
+    update, dials = trainer.update, np.float32(trainer.schedule.dials(trainer.config, 0))
 
     @compiled
     def gradient(rollout: Rollout, noise: Tensor) -> Tensor:
-        batch, _ = learner.prepare(rollout, noise)
-        _, parts = learner.gradients(learner.policy_loss, agent.policy.trainable_weights, batch)
+        batch, *_ = update.begin(rollout, tf.constant([0]), tf.constant(dials), {})
+        batch = batch._replace(weights=update.weighing(rollout, batch, noise)[0])
+        _, parts = update.losses.gradients(
+            update.losses.policy, update.agent.trainable("policy"), batch
+        )
         return tf.concat([tf.reshape(part, [-1]) for part in parts], axis=0)
 
-    noise = trainer.task.actions.noise(np.random.default_rng(SEED), trainer.task.horizon)
-    return np.array(
-        [gradient(collector.collect(Request(i)).rollout, noise) for i in range(EPISODES)]
-    )
+    rng, actions = np.random.default_rng(SEED), trainer.task.actions
+    rollouts = (trainer.collector.collect(Request(i)).rollout for i in range(EPISODES))
+    return np.array([gradient(rollout, actions.noise(np, rng, 1)) for rollout in rollouts])
 
 
 if __name__ == "__main__":

@@ -1,11 +1,13 @@
 """Writes settings.md from `Config` and the table of algorithms."""
 
+from collections.abc import Mapping
 from pathlib import Path
 
 from keras_pg.algorithms import ALGORITHMS
 from keras_pg.cli.flags import choices_of, default_of
 from keras_pg.settings.config import Config
 from keras_pg.settings.layering import flag
+from keras_pg.training.choices import WITH_MEMORY, WITH_PICTURES
 
 PAGE = Path(__file__).with_name("settings.md")
 INTRODUCTION = """\
@@ -17,14 +19,26 @@ Each setting is a flag, a key of a `--config` file (`learning_rate = 1e-3`), and
 `keras_pg.train` and `keras_pg.Config`. Later layers win:
 
 1. the general defaults below;
-2. the algorithm's defaults;
-3. the preset for the environment and algorithm, in `keras_pg/presets/`;
-4. `--config`, a UTF-8 TOML file, with or without a byte-order mark;
-5. flags.
+2. where no preset applies, those that follow from the task (see the end);
+3. the algorithm's defaults;
+4. the preset for the environment and algorithm, in `keras_pg/settings/presets/`;
+5. `--config`, a UTF-8 TOML file, with or without a byte-order mark;
+6. flags.
 
 A count may be written `2e6` or `2_000_000`. `--no-` turns a switch off, as in `--no-video`.
 A layer that sets `hidden_sizes` or `minibatches` sets the critic's too, unless it also names those.
+With another `--algo` than a file's, the file's rates and ways of stepping are left out.
 Paths in a file are relative to the current folder; put Windows paths in single quotes.
+"""
+SUITED = """
+## Defaults that follow from the task
+
+| With | Defaults |
+|---|---|
+| fewer than 1M steps | both rates times √(1M / steps), up to 3.3 times |
+| `--memory gru` | {memory}, and 4 epochs, or up to 10 in a short run |
+| a picture | {pictures} |
+| a `VectorEnv` | see [batched simulators](environments.md#batched-simulators) |
 """
 FIRST_OF_SECTION = {
     "env": "Environment",
@@ -48,9 +62,13 @@ def page() -> str:
     lines += ["", "## The algorithms' defaults", "", "| `--algo` | Differs from the above in |"]
     lines.append("|---|---|")
     for name, algorithm in ALGORITHMS.items():
-        values = (f"`{key}` {str(value).lower()}" for key, value in algorithm.defaults.items())
-        lines.append(f"| `{name}` | {', '.join(values) or 'nothing'} |")
-    return "\n".join(lines) + "\n"
+        lines.append(f"| `{name}` | {listed(algorithm.defaults) or 'nothing'} |")
+    lines.append(SUITED.format(memory=listed(WITH_MEMORY), pictures=listed(WITH_PICTURES)))
+    return "\n".join(lines)
+
+
+def listed(settings: Mapping[str, object]) -> str:
+    return ", ".join(f"`{key}` {str(value).lower()}" for key, value in settings.items())
 
 
 if __name__ == "__main__":

@@ -68,7 +68,8 @@ def run_python(code, *arguments, **options):
 
 
 def code_blocks(page):
-    return re.findall(r"```(\w+)\n(.*?)```", (ROOT / page).read_text(encoding="utf-8"), re.DOTALL)
+    text = (ROOT / page).read_text(encoding="utf-8")
+    return re.findall(r"```(python|bash)\n(.*?)```", text, re.DOTALL)
 
 
 def wait_for(condition, seconds=120):

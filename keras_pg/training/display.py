@@ -2,6 +2,7 @@
 
 import html
 import importlib
+import math
 import os
 import time
 from typing import Any
@@ -77,6 +78,7 @@ class Display:
             self.bar = NotebookBar()
         self._task = self.bar.add_task("starting")
         self._total, self._shown_at, self._spoke_at = 0, 0.0, time.monotonic()
+        self._evaluating_since = math.inf
         self._returns: dict[str, float] = {}
 
     def started(self, launch: Launch) -> None:
@@ -105,6 +107,7 @@ class Display:
         self._spoke_at = time.monotonic()
 
     def advanced(self, steps: int, metrics: dict[str, float], speed: float, last: bool) -> None:
+        self._evaluating_since = math.inf
         tags = {"return": "episode/return", "evaluation": "evaluation/return"}
         self._returns |= {name: metrics[tag] for name, tag in tags.items() if tag in metrics}
         if not (self._shown_at or last):  # the first iteration's speed is mostly compiling
@@ -123,7 +126,11 @@ class Display:
 
     def evaluating(self, done: int, count: int) -> None:
         status = f"evaluating: {done:,} of {count:,} episodes"
-        if time.monotonic() - max(self._shown_at, self._spoke_at) > 1:
+        self._evaluating_since = min(self._evaluating_since, time.monotonic())
+        if time.monotonic() - self._evaluating_since < 1:
+            return
+        if time.monotonic() - self._shown_at > 0.2:
+            self._shown_at = time.monotonic()
             self.bar.update(self._task, description=status)
         if self.bar.disable and time.monotonic() - self._spoke_at > SECONDS_BETWEEN_LINES + 1:
             self.note(status)

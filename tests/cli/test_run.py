@@ -111,13 +111,15 @@ print(json.dumps({
 
 
 @pytest.mark.parametrize(("page", "examples"), [("README.md", 2), ("docs/inference.md", 5)])
-def test_the_documented_recipes_give_the_policys_actions(run, page, examples):
+def test_the_documented_recipes_give_the_policys_actions(run, cli, page, examples):
     shutil.copytree(run, "logs/car")
     ran = []
     for language, code in code_blocks(page):
-        if language == "bash" and "tf2onnx" in code:
-            subprocess.run([sys.executable, *code.split()[1:]], check=True, capture_output=True)
-        elif language == "python" and ("logs/car" in code or "onnx" in code or "train(" in code):
+        if language == "bash" and code.startswith("keras-pg export"):
+            assert [cli(*line.split()[1:])[0] for line in code.splitlines()] == [0, 0]
+        elif language == "python" and (
+            "logs/car" in code or "action = " in code or "train(" in code
+        ):
             exec(code, names := {})
             ran.append(code)
             if "total" in names:

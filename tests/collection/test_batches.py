@@ -22,8 +22,12 @@ def vector(make, mode):
 
 class Reporting(Counter):
     def step(self, action):
-        *outcome, _ = super().step(action)
-        return *outcome, {"t": self.buffer[0], "is_success": self.buffer[0] == 3}
+        observation, *outcome, _ = super().step(action)  # copied, as SyncVectorEnv does not
+        return (
+            observation.copy(),
+            *outcome,
+            {"t": self.buffer[0], "is_success": self.buffer[0] == 3},
+        )
 
 
 @pytest.mark.parametrize("mode", MODES)

@@ -76,7 +76,8 @@ def test_logged_keys_that_cannot_be_logged_are_named(capsys):
 def test_a_loop_of_ones_own_saves_a_run_that_every_command_takes(cli):
     with keras_pg.Trainer(keras_pg.Config(env="environments:Signal", **BRIEF)) as trainer:
         for _ in range(2):
-            trainer.iterate()["mine"] = trainer.steps
+            metrics = trainer.iterate()
+            metrics["mine"] = trainer.steps
             run = trainer.save("mine")
     assert (run.summary["steps"], tag_of(run, "mine")) == (128, [64, 128])
     assert_same_arrays(keras_pg.load(run).weights, trainer.policy().weights)
@@ -155,12 +156,12 @@ class Still(Counter):
         (Noise, {}, "critic explains almost nothing"),
         (
             Signal,
-            {"learning_rate": 3e-3, "learning_rate_decay": 0, "steps": 3200},
+            {"learning_rate": 3e-3, "learning_rate_decay": 0, "steps": 6400},
             "still climbing",
         ),
         (
             Still,
-            {"learning_rate": 0.3, "initial_std": 0.05, "noise_correlation": 0, "entropy_bonus": 0},
+            {"learning_rate": 0.3, "steps": 6400, "noise_correlation": 0, "entropy_bonus": 0},
             "std collapsed",
         ),
     ],
