@@ -25,6 +25,5 @@ def command(run: Path, /, output: Path) -> None:
     print(f"Wrote {output} ({len(content):,} bytes). It matched the policy on {TRIALS} inputs.")
     for role, arrays in {"input": inputs, "output": outputs}.items():
         for name, array in arrays.items():
-            print(
-                f"  {role:<8}{name}: {array.dtype} [{', '.join(map(str, ('batch', *array.shape[1:])))}]"
-            )
+            shape = ", ".join(map(str, ("batch", *array.shape[1:])))
+            print(f"  {role:<8}{name}: {array.dtype} [{shape}]")

@@ -21,7 +21,7 @@ from keras_pg.training.report import describe_score, missing_info, number
 def evaluate(
     run: Run | str | Path, episodes: int | None = None, *, stochastic: bool = False, **settings: Any
 ) -> dict[str, Any]:
-    """What `keras-pg evaluate --json` prints. `settings` are `seed` and those of the environment."""
+    """What `keras-pg evaluate --json` prints. `settings` are `seed` and the environment's."""
     given, taken = validate(settings), ("seed", *names_of(Is.ENVIRONMENT))
     if other := given.keys() - taken:
         raise UsageError(f"evaluate takes {', '.join(taken)}, and not {', '.join(other)}.")

@@ -1,4 +1,4 @@
-"""A critic's layers predict a standardised target, so that rewards of any size are learned alike."""
+"""A critic predicts a standardised target, so that rewards of any size are learned alike."""
 
 from keras_pg.backend import Tensor, keras, tf
 from keras_pg.learning.keras_layers import Dense

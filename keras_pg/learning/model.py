@@ -8,7 +8,7 @@ from keras_pg.policy import spaces, tensor_ops
 
 
 class PolicyModel(keras.Model):
-    """From a batch of raw observations to the most likely actions, and with memory the next state."""
+    """From raw observations to the most likely actions, and with memory the next state."""
 
     def __init__(self, agent: Agent) -> None:
         super().__init__(name="policy")

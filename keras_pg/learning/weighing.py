@@ -26,7 +26,7 @@ class Weighing:
     def __call__(
         self, rollout: Rollout, batch: Batch, noise: Tensor
     ) -> tuple[Tensor, dict[str, Tensor], dict[str, Tensor], Tensor]:
-        """The weights, the targets, the critics' memory before each row, and the first one's fit."""
+        """Weights, targets, the critics' memory before each row, and the first one's fit."""
         settings, dials, valid = self.settings, self.dials(), batch.valid
 
         def returns(next_values: Tensor) -> Tensor:

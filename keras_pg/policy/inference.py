@@ -32,7 +32,8 @@ def needs_state(blueprint: Blueprint, drawn: bool = False) -> str:
 
 def needs_mask(blueprint: Blueprint, drawn: bool = False) -> str:
     mask = blueprint.observations.mask
-    return f"This policy needs the mask from {mask and mask.origin}. Call: {call_to_use(blueprint, drawn)}"
+    origin, call = mask and mask.origin, call_to_use(blueprint, drawn)
+    return f"This policy needs the mask from {origin}. Call: {call}"
 
 
 class Policy:

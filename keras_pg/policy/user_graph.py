@@ -70,5 +70,6 @@ def _require_pure(definition: Any) -> None:
         if "PyFunc" in kind or "File" in kind or (known and known.is_stateful):
             raise UsageError(
                 f"--network uses {kind}, whose result is not decided by the observation and the "
-                "weights, so the update would see another policy than the one that acted. Remove it."
+                "weights, so the update would see another policy than the one that acted. "
+                "Remove it."
             )

@@ -35,7 +35,7 @@ class Run:
         return str(self.path)
 
     def plot(self, tag: str = "episode/return") -> Any:
-        """A Matplotlib figure of the learning curve, with maps of the policy if it has two inputs."""
+        """A figure of the learning curve, with maps of the policy if it has two inputs."""
         from keras_pg.runs.plots.maps import run_figure  # here, so that `load` needs NumPy alone
 
         return run_figure(self, tag)
@@ -87,7 +87,7 @@ class Run:
         return read_summary(self.summary_file, f"Move it away, then run: {self.resume_command}")
 
     def settings(self) -> Layer:
-        """All that the run was trained with. No default stands in for one that the file has lost."""
+        """All that it was trained with. No default stands in for one that the file has lost."""
         if not self.config_file.exists() and (
             latest := checkpoints.load_latest(self.checkpoints)[0]
         ):

@@ -8,7 +8,7 @@ Row = tuple[int, dict[str, float]]
 
 
 class History:
-    """Keeps evenly spaced iterations, and the latest. It sees what the caller adds to their metrics."""
+    """Keeps evenly spaced iterations, and the latest. It sees what is added to their metrics."""
 
     def __init__(self) -> None:
         self.began, self.folders = time.monotonic(), set[Path]()

@@ -28,7 +28,7 @@ def available(root: Path = Path("/")) -> float:
 
 
 def needed(blueprint: Blueprint, settings: Settings, length: int) -> float:
-    """In bytes, for `length` rows from each copy. The factors count the copies that are alive at once."""
+    """In bytes, for `length` rows from each copy. The factors count arrays that live at once."""
     observations, outputs = blueprint.observations, blueprint.actions.noise_width
     pixels = [(math.prod(p.shape), p.dtype == "uint8") for p in observations.pictures.values()]
     stored = observations.width + sum(size / (4 if small else 1) for size, small in pixels)
@@ -57,5 +57,6 @@ def shortage(blueprint: Blueprint, settings: Settings, length: int) -> str | Non
         f"available. Lower --num-envs ({settings.num_envs:,}), {steps} ({length:,}), "
         f"--hidden-sizes ({' '.join(map(str, settings.hidden_sizes))}) or --epochs "
         f"({settings.epochs}), or make the spaces smaller with --wrapper: they give "
-        f"{blueprint.observations.feature_count:,} inputs and {blueprint.actions.noise_width:,} outputs."
+        f"{blueprint.observations.feature_count:,} inputs and "
+        f"{blueprint.actions.noise_width:,} outputs."
     )

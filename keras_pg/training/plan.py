@@ -132,7 +132,7 @@ def _notes(given: Layer, config: Settings, task: Task) -> tuple[str, ...]:
         found[missing_info(absent, task.offered_info, "in the first steps")] = True
     usual = resolve({"algo": config.algo}, task.source.stock_id, choices.suited_to(task, given))
     idle = [
-        f"{flag(name)} has no effect on {config.algo_name} with these settings and this environment."
+        f"{flag(name)} has no effect on {config.algo_name} with these settings and spaces."
         for name, trait in traits_of(IdleIf).items()
         if trait.condition(config, task.actions) and name in given
         if given[name] != getattr(usual, name)

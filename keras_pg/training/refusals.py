@@ -47,13 +47,13 @@ def check_settings(config: Settings, task: Task) -> None:
         f"{crowded} Use --num-envs 1, or as many --workers as --num-envs.": (
             alone and config.num_envs > max(workers, 1)
         ),
-        f"{name} holds {task.fixed_width} environments and takes no num_envs. Leave --num-envs out, "
-        "or give that many for each of --workers.": (
+        f"{name} holds {task.fixed_width} environments and takes no num_envs. Leave "
+        "--num-envs out, or give that many for each of --workers.": (
             task.fixed_width and config.num_envs != task.fixed_width * max(workers, 1)
         ),
         "--trajectory-return needs one episode from each start, and agents come and go. "
         "Leave it out.": config.trajectory_return and task.agents > 1,
-        "--stop-at is checked at evaluations, and --eval-every 0 has none. Leave one of them out.": (
+        "--stop-at is checked at evaluations, and --eval-every 0 has none. Leave one out.": (
             config.stop_at is not None and not config.eval_every
         ),
         "--cluster needs --workers 1 or more.": config.cluster and workers == 0,

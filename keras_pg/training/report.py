@@ -67,7 +67,10 @@ def closing_lines(
         )
     yield describe_score(summary, config, summary["solved_at"])
     if summary["episodes"] < config.eval_episodes and not summary["back_test"]:
-        yield f"There was no time for all {config.eval_episodes:,} episodes. Play them with: {run.command('evaluate')}"
+        yield (
+            f"There was no time for all {config.eval_episodes:,} episodes. "
+            f"Play them with: {run.command('evaluate')}"
+        )
     if summary["policy_step"] != steps and last is not None:
         lost = summary["solved"] and last < summary["solved_at"]
         yield (

@@ -1,10 +1,20 @@
 import json
+import signal
 import socket
 import subprocess
 from pathlib import Path
 
 import pytest
-from helpers import BRIEF, COMMAND, assert_same_arrays, flags, run_command, start_command, wait_for
+from helpers import (
+    BRIEF,
+    COMMAND,
+    ENVIRONMENTS,
+    assert_same_arrays,
+    flags,
+    run_command,
+    start_command,
+    wait_for,
+)
 
 from keras_pg.runs.checkpoints import load_latest
 from keras_pg.runs.metrics import read_rows
@@ -48,6 +58,23 @@ def test_the_cluster_gives_the_weights_of_local_workers(cluster):
         assert done.returncode == 0, done.stderr
     here, there = (load_latest(Path(name, "checkpoints"))[0] for name in ("here", "there"))
     assert_same_arrays(here.state, there.state)
+
+
+def test_memory_masks_pictures_and_calls_reach_the_cluster(cluster):
+    Path("hook.py").write_text("def hook(trainer, metrics): trainer.call('action_masks')")
+    own = {"env": f"{ENVIRONMENTS}:Everything", "memory": "gru", "callback": "hook.py:hook"}
+    done = run_command("train", *flags(SETTINGS | own | {"cluster": cluster.address}))
+    assert done.returncode == 0, done.stderr
+
+
+def test_one_ctrl_c_leaves_every_job_saved(cluster):
+    slow = {"workers": 0, "steps": 10**7, "cluster": cluster.address, "run_dir": "out"}
+    process = start_command("compare", *flags(SETTINGS | slow), "--seeds", 1)
+    wait_for(lambda: read_rows(Path("out/ppo/seed-0/metrics.csv")))
+    process.send_signal(signal.SIGINT)
+    process.communicate(timeout=100)
+    assert process.returncode == 130
+    assert Path("out/ppo/seed-0/saved_model").is_dir()
 
 
 def test_an_actors_exception_brings_its_traceback(cluster):

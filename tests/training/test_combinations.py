@@ -18,16 +18,17 @@ from keras_pg.runs import conversion
 OWN = """
 import keras
 import keras_pg
+from keras.layers import *
 
 class Eyes(keras.Model):
     def __init__(self):
         super().__init__()
-        layers = keras.layers
-        self.see = keras.Sequential([layers.Conv2D(2, 2), layers.BatchNormalization(), layers.Flatten()])
-        self.mix = keras.Sequential([layers.Dense(6), layers.Dropout(0.5), layers.LayerNormalization()])
+        self.see = keras.Sequential([Conv2D(2, 2), BatchNormalization(), Flatten()])
+        self.mix = keras.Sequential([Dense(6), Dropout(0.5), LayerNormalization()])
 
     def call(self, seen):
-        return self.mix(keras.ops.concatenate([self.see(seen["camera"]), seen["gear"], seen["speed"]], 1))
+        parts = [self.see(seen["camera"]), seen["gear"], seen["speed"]]
+        return self.mix(keras.ops.concatenate(parts, 1))
 
 SIGNS = keras_pg.Algorithm(weight=lambda step: keras.ops.sign(step.returns - step.v))
 """
