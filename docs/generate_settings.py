@@ -38,6 +38,7 @@ SUITED = """
 | fewer than 1M steps | both rates times √(1M / steps), up to 3.3 times |
 | `--memory gru` | {memory}, and 4 epochs, or up to 10 in a short run |
 | a picture | {pictures} |
+| memory or a board, and no larger picture | 16 environments for each 1M steps, up to 64 |
 | a `VectorEnv` | see [batched simulators](environments.md#batched-simulators) |
 """
 FIRST_OF_SECTION = {

@@ -1,13 +1,9 @@
-import os
 import signal
 
 import pytest
 from hypothesis import HealthCheck, settings
 
 from keras_pg.cli import main
-
-# Compiling takes most of the time here, and the runs are too short to gain from fast code.
-os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=0")
 
 settings.register_profile(
     "quick",

@@ -6,6 +6,7 @@ from keras_pg.collection.environments.task import Task
 from keras_pg.collection.pools.processes import can_start_processes, can_travel
 from keras_pg.collection.twins import STOCK_TWINS
 from keras_pg.errors import UsageError
+from keras_pg.policy.pictures import LARGEST_MAP
 from keras_pg.settings.config import Config, Settings
 from keras_pg.settings.layering import Layer, algorithm_of, presets_of, usual_eval_every
 from keras_pg.settings.references import load_algorithm
@@ -31,6 +32,10 @@ def suited_to(task: Task, given: Layer) -> Layer:
     }
     if asked.memory != "none":
         suited |= WITH_MEMORY | {"epochs": min(round(4 * haste), usual.epochs)}
+    sides = [side for picture in task.observations.pictures.values() for side in picture.sides]
+    if (sides or asked.memory != "none") and max(sides, default=0) <= LARGEST_MAP:
+        # Long steps need a steadier gradient, which a long run can afford.
+        suited["num_envs"] = usual.num_envs * min(max(asked.steps // usual.steps, 1), 4)
     if task.kind == "vector":
         suited |= _for_a_batch(task, asked, given)
     return suited | (WITH_PICTURES if task.observations.pictures else {})
