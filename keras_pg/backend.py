@@ -91,7 +91,7 @@ def device_of(kind: str) -> str:
 @cache
 def _start_xla() -> None:
     """XLA reads its flags once. It aborts on one that it lacks, hence the versions."""
-    known = tf.__version__.startswith(("2.20.", "2.21.", "2.22."))
+    known = tf.__version__.startswith(("2.21.", "2.22."))
     flags = os.environ.get("XLA_FLAGS", "--xla_cpu_prefer_vector_width=512" if known else "")
     with _environment(XLA_FLAGS=flags), tf.device("CPU:0"):
         compiled(lambda value: -value)(tf.constant(1.0))

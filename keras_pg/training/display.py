@@ -79,6 +79,7 @@ class Display:
         self._task = self.bar.add_task("starting")
         self._total, self._shown_at, self._spoke_at = 0, 0.0, time.monotonic()
         self._evaluating_since = math.inf
+        self._renders = False
         self._returns: dict[str, float] = {}
 
     def started(self, launch: Launch) -> None:
@@ -97,7 +98,7 @@ class Display:
         )
         for note in launch.plan.notes:
             self.note(note)
-        self._total = config.steps
+        self._total, self._renders = config.steps, bool(task.render_modes)
         self.bar.update(self._task, total=config.steps, completed=first)
         if not self.bar.disable:
             self.bar.start()
@@ -142,7 +143,8 @@ class Display:
         for line in closing_lines(run, config, summary, blueprint):
             self.note(line)
         self.note(f"Curves:  {command_line('tensorboard', '--logdir', run.short_path)}")
-        self.note(f"Watch:   {run.command('play')}")
+        if self._renders:
+            self.note(f"Watch:   {run.command('play')}")
         self.note(f"Load:    policy = tf.saved_model.load({str(run.short_path / 'saved_model')!r})")
         if "[" in str(run.short_path):
             self.note("TensorFlow cannot load from a path with brackets: move the folder first.")

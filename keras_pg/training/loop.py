@@ -76,7 +76,8 @@ class Loop:
             metrics = trainer.iterate(deadline - began)
             now = time.monotonic()
             self.stopwatch.lap(trainer.steps - before, now - began)
-            if trainer.steps >= config.steps or now >= deadline:
+            trainer.out_of_time = now >= deadline and trainer.steps < config.steps
+            if trainer.steps >= config.steps or trainer.out_of_time:
                 trainer.stop()
             for hook in self.hooks if trainer.steps else ():
                 hook(trainer, metrics)

@@ -43,6 +43,8 @@ class Selection:
         trainer, every = self.trainer, self.trainer.config.eval_every
         if not (every and self.count) or trainer.steps == self.looked_at:
             return False
+        if trainer.out_of_time and self.best is None:  # there is nothing to choose between
+            return False
         return trainer.stopping or trainer.steps // every > self.looked_at // every
 
     def __call__(self, trainer: Trainer, metrics: dict[str, float]) -> None:

@@ -50,7 +50,7 @@ class Trainer:
         self.steps = self.iterations = 0
         self.episodes: list[Episode] = []  # those that ended in the latest iteration
         self.furthest = 0  # the most steps that an unfinished episode has been seen to take
-        self.stopping = False
+        self.stopping = self.out_of_time = False
         self.at_rest = threading.RLock()  # while it is held, no other thread moves the weights
         self.wait: tuple[float, float] | None = None  # since and until when, for an environment
         self._longest_batch = plan.planned_length
