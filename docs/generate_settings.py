@@ -7,7 +7,7 @@ from keras_pg.algorithms import ALGORITHMS
 from keras_pg.cli.flags import choices_of, default_of
 from keras_pg.settings.config import Config
 from keras_pg.settings.layering import flag
-from keras_pg.training.choices import WITH_MEMORY, WITH_PICTURES
+from keras_pg.training.choices import SHORT_WITH_MEMORY, WITH_MEMORY, WITH_PICTURES
 
 PAGE = Path(__file__).with_name("settings.md")
 INTRODUCTION = """\
@@ -36,7 +36,8 @@ SUITED = """
 | With | Defaults |
 |---|---|
 | fewer than 1M steps | both rates times √(1M / steps), up to 3.3 times |
-| `--memory gru` | {memory}, and 4 epochs, or up to 10 in a short run |
+| `--memory gru` | {memory}, `epochs` 4 |
+| that, and fewer than 1M steps | {short}; more epochs and minibatches; a lower γ |
 | a picture | {pictures} |
 | memory or a board, and no larger picture | 16 environments for each 1M steps, up to 64 |
 | a `VectorEnv` | see [batched simulators](environments.md#batched-simulators) |
@@ -64,7 +65,13 @@ def page() -> str:
     lines.append("|---|---|")
     for name, algorithm in ALGORITHMS.items():
         lines.append(f"| `{name}` | {listed(algorithm.defaults) or 'nothing'} |")
-    lines.append(SUITED.format(memory=listed(WITH_MEMORY), pictures=listed(WITH_PICTURES)))
+    lines.append(
+        SUITED.format(
+            memory=listed(WITH_MEMORY),
+            short=listed(SHORT_WITH_MEMORY),
+            pictures=listed(WITH_PICTURES),
+        )
+    )
     return "\n".join(lines)
 
 

@@ -16,7 +16,8 @@ STEPS_WORTH_A_WORKER = 256
 MOST_HASTE = 10 / 3
 # A pass over windows or pictures costs many over numbers, so there are fewer, with longer steps.
 WITH_MEMORY = {"minibatches": 4, "learning_rate": 1e-3, "critic_learning_rate": 3e-3}
-WITH_PICTURES = {"epochs": 4, "refresh_advantages": False, "learning_rate": 1e-3}
+SHORT_WITH_MEMORY = {"gae_lambda": 0.85, "initial_std": 1.0, "warm_up": 0.1}
+WITH_PICTURES = {"epochs": 3, "refresh_advantages": False, "learning_rate": 1e-3, "gamma": 0.99}
 
 
 def suited_to(task: Task, given: Layer) -> Layer:
@@ -32,6 +33,9 @@ def suited_to(task: Task, given: Layer) -> Layer:
     }
     if asked.memory != "none":
         suited |= WITH_MEMORY | {"epochs": min(round(4 * haste), usual.epochs)}
+        if haste > 1:  # nor has it the time to learn to remember and to look far ahead
+            suited |= SHORT_WITH_MEMORY | {"gamma": round(1 - haste * (1 - usual.gamma), 3)}
+            suited["minibatches"] *= round(max(haste / 2, 1))
     sides = [side for picture in task.observations.pictures.values() for side in picture.sides]
     if (sides or asked.memory != "none") and max(sides, default=0) <= LARGEST_MAP:
         # Long steps need a steadier gradient, which a long run can afford.

@@ -35,7 +35,7 @@ def needed(blueprint: Blueprint, settings: Settings, length: int) -> float:
     units = sum(layer.kernel[-1] for layer in blueprint.layers())
     pass_through = 3 * units + 2 * observations.feature_count + 8 * outputs
     pass_through += 6 * sum(size for size, _ in pixels) + 20 * blueprint.memory_size
-    per_row = 6 * stored + 3 * observations.feature_count + 3 * outputs + 5 * settings.epochs + 32
+    per_row = 6 * stored + 3 * observations.feature_count + 5.5 * outputs + 5 * settings.epochs + 32
     per_row += pass_through / min(settings.minibatches, settings.critic_minibatches)
     weights = sum(math.prod(layer.kernel) for layer in blueprint.layers())
     members = settings.async_threads if settings.algorithm.asynchronous else 1
