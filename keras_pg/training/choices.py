@@ -16,7 +16,7 @@ STEPS_WORTH_A_WORKER = 256
 MOST_HASTE = 10 / 3
 # A pass over windows or pictures costs many over numbers, so there are fewer, with longer steps.
 WITH_MEMORY = {"minibatches": 4, "learning_rate": 1e-3, "critic_learning_rate": 3e-3}
-SHORT_WITH_MEMORY = {"gae_lambda": 0.85, "initial_std": 1.0, "warm_up": 0.1}
+SHORT_WITH_MEMORY = {"gae_lambda": 0.85, "initial_std": 1.0, "warm_up": 0.1, "noise_fade": 0.15}
 WITH_PICTURES = {"epochs": 3, "refresh_advantages": False, "learning_rate": 1e-3, "gamma": 0.99}
 
 
