@@ -3,7 +3,9 @@ import signal
 import pytest
 from hypothesis import HealthCheck, settings
 
+from keras_pg.backend import Traced
 from keras_pg.cli import main
+from keras_pg.learning.agent import Agent
 
 settings.register_profile(
     "quick",
@@ -19,6 +21,13 @@ settings.load_profile("quick")
 @pytest.fixture(autouse=True)
 def in_empty_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def without_xla(monkeypatch):
+    """For tests of the maths, which would spend most of their time compiling."""
+    monkeypatch.setattr(Agent, "supports_xla", False)
+    monkeypatch.setattr(Traced, "shared", {})
 
 
 @pytest.fixture

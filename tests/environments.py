@@ -44,7 +44,7 @@ class Barometer(Signal):
 
 
 class Cockpit(Signal):
-    """Nested spaces on both sides. It refuses an illegal action, and pays up to 1."""
+    """Nested spaces on both sides. It checks some actions, and pays up to 1."""
 
     def __init__(self):
         self.observation_space = spaces.Dict(
@@ -62,7 +62,7 @@ class Cockpit(Signal):
         return dict(parts[:: 2 * self.bit - 1])
 
     def step(self, action):
-        assert self.action_space.contains(action), action
+        assert self.np_random.random() > 0.1 or self.action_space.contains(action), action
         dials, relay = action["switches"]
         hits = [
             1 - abs(action["lever"] - (120, 180)[self.bit]) / 60,

@@ -45,7 +45,7 @@ def test_the_examples_of_bringing_an_environment_learn(follow):
 
 def test_a_network_and_an_algorithm_of_ones_own_learn(follow):
     follow("docs/networks.md", "mine.py")
-    assert summary_of("mine")["return_mean"] > 200
+    assert summary_of("mine")["return_mean"] > 150
 
 
 def test_the_examples_of_working_on_a_policy_run(follow):

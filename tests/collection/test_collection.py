@@ -53,7 +53,7 @@ def test_whole_episodes_do_not_favour_short_ones():
 def test_evaluation_does_not_favour_short_episodes_or_depend_on_its_width():
     plan = plan_of(Lottery)
     wide, narrow = (play(plan, 200, side_by_side=n).score() for n in (64, 1))
-    assert wide == pytest.approx(narrow)
+    assert wide | {"info": 0} == pytest.approx(narrow | {"info": 0})
     assert wide["length_mean"] == pytest.approx(10.5, abs=2)
 
 

@@ -43,7 +43,7 @@ def test_statistics_worked_by_hand():
 def test_an_interrupted_comparison_skips_resumes_and_finishes(cli):
     arguments = (
         "compare",
-        *flags(SIGNAL | {"steps": 12_000}),
+        *flags(SIGNAL | {"steps": 6000}),
         "--algos",
         "a2c",
         "ppo",
@@ -60,7 +60,7 @@ def test_an_interrupted_comparison_skips_resumes_and_finishes(cli):
     finished = Path("out/a2c/seed-0/summary.json").read_bytes()
     begun = read_rows(Path("out/ppo/seed-0/metrics.csv"))
 
-    status, output, _ = cli(*arguments)
+    status, output, _ = cli(*arguments, "--jobs", 1)
     assert status == 0
     assert "1 finished, 3 to go" in output
     assert Path("out/a2c/seed-0/summary.json").read_bytes() == finished
@@ -111,7 +111,7 @@ def test_tune_finds_what_helps_keeps_flags_fixed_and_resumes(cli):
         "--run-dir",
         "out",
     )
-    arguments += "--confirm-seeds", 1, "--trials", 1
+    arguments += "--confirm-seeds", 1, "--trials", 1, "--jobs", 1
     assert cli(*arguments)[0] == 0
     best = tomllib.loads(Path("out/best.toml").read_text())
     scores = {row["variant"]: float(row["iqm"]) for row in table("out/confirm/results.csv")}

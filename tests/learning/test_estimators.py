@@ -14,6 +14,8 @@ from keras_pg.collection.rollout import Request, Rollout, Stops
 from keras_pg.learning.update import Update
 from keras_pg.training.trainer import Trainer
 
+pytestmark = pytest.mark.usefixtures("without_xla")
+
 # From state 0, action a leads to state 1 with chance TO_FIRST[a], else to 2. The next step ends it.
 TO_FIRST = np.array([0.8, 0.3])
 REWARDS = np.array([[1.0, 0.0], [5.0, 8.0], [9.0, 4.0]])
@@ -97,7 +99,7 @@ def test_each_loss_reaches_only_its_own_network(algo):
 def fitted(env, algo, **settings):
     """Critics trained on a policy that stays uniform."""
     frozen = {"learning_rate": 1e-12, "critic_learning_rate": 0.05, "noise_correlation": 0}
-    shape = {"steps": 12_000, "num_envs": 16, "rollout_steps": 4, "gamma": 0.5}
+    shape = {"steps": 12_000, "num_envs": 32, "rollout_steps": 4, "gamma": 0.5}
     with Trainer(plan_of(env, algo=algo, **frozen, **shape, **settings)) as trainer:
         while trainer.steps < 12_000:
             trainer.iterate()

@@ -11,10 +11,13 @@ from keras_pg.learning import losses
 from keras_pg.policy import numpy_ops
 
 
+pytestmark = pytest.mark.usefixtures("without_xla")
+
+
 @pytest.mark.parametrize("algo", ALGORITHMS)
 def test_every_algorithm_learns_mixed_actions_from_nested_observations(algo):
     result, history = learn(
-        Cockpit, algo=algo, steps=25_000, learning_rate=0.01, critic_learning_rate=0.02
+        Cockpit, algo=algo, steps=16_000, learning_rate=0.015, critic_learning_rate=0.02
     )
     assert result > 0.85
     if ALGORITHMS[algo].asynchronous:

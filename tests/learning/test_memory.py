@@ -47,7 +47,7 @@ def test_the_ratio_is_one_before_the_first_step_in_every_window(task, monkeypatc
 
 @pytest.mark.parametrize("backend", ["gymnasium", "compiled"])
 def test_the_state_that_is_carried_is_that_of_the_unroll(backend):
-    trainer, _ = second_rollout("Pendulum-v1", backend=backend, max_episode_steps=8)
+    trainer, _ = second_rollout("Pendulum-v1", backend=backend, max_episode_steps=5)
     one, following = (trainer.collector.collect(Request(i)).rollout for i in (2, 3))
     network = trainer.agent.network
     rows = batching.rows_of(network, tf.nest.map_structure(tf.constant, one), {})

@@ -93,7 +93,7 @@ def test_printed_commands_work_and_the_host_is_left_alone(cli):
 
     tf.constant(0)
     gc.unfreeze()  # the command line, in earlier tests, may own this process
-    before, run = host(), keras_pg.train(Signal, **BRIEF, threads=7)
+    before, run = host(), keras_pg.train(Revised, **BRIEF, threads=7)
     assert host() == before
     assert run.settings()["threads"] != 7, "TensorFlow has started, and keeps its threads"
     traces = len(Traced.shared)
