@@ -113,7 +113,11 @@ SUITES: dict[str, tuple[int, Variants]] = {
                 "minigrid:MiniGrid-MemoryS9-v0",
                 1_000_000,
                 memory="gru",
-                wrapper="minigrid.wrappers:ImgObsWrapper",
+                wrapper=[
+                    f"minigrid.wrappers:{name}ObsWrapper" for name in ("OneHotPartial", "Img")
+                ],
+                entropy_bonus=0.04,
+                final_entropy_bonus=0.02,
                 eval_episodes=200,
             )
         },

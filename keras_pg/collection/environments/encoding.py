@@ -30,7 +30,8 @@ def find_encodings(
     if "MissionSpace" in repr(seen.observation_space):
         raise UsageError(
             f"{name} shows its mission as text, which no policy here reads. "
-            "Add --wrapper minigrid.wrappers:ImgObsWrapper"
+            "Add --wrapper minigrid.wrappers:OneHotPartialObsWrapper "
+            "--wrapper minigrid.wrappers:ImgObsWrapper"
         )
     tree = describe(seen.observation_space, "observation")
     actions = ActionEncoding(describe(seen.action_space, "action"))
