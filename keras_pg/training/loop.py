@@ -1,13 +1,11 @@
 """The outer loop: iterate, and call each hook. Then export and score."""
 
-import dataclasses
 import errno
 import json
 import math
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from pathlib import Path
 
 from keras_pg.collection.calls import calls_from
 from keras_pg.errors import Diverged, TrainingError, UsageError
@@ -16,14 +14,13 @@ from keras_pg.runs import checkpoints
 from keras_pg.runs.checkpoints import Checkpoint, Clock
 from keras_pg.runs.export import export
 from keras_pg.runs.files import write_text
-from keras_pg.runs.folder import Run
 from keras_pg.runs.metrics import read_rows
 from keras_pg.runs.video import short_clip
 from keras_pg.training.callbacks import load_callbacks
 from keras_pg.training.display import Display
 from keras_pg.training.interrupts import Abandoned, Interrupted, Patience
 from keras_pg.training.journal import Journal
-from keras_pg.training.launch import Launch, reopen, start
+from keras_pg.training.launch import Launch
 from keras_pg.training.selection import Selection
 from keras_pg.training.stopwatch import Stopwatch
 from keras_pg.training.trainer import Trainer
@@ -223,33 +220,6 @@ def train_to_the_end(
             f"Cannot write to {error.filename or launch.run.path}: {error.strerror}. The last "
             f"checkpoint is whole. Make room, then run: {launch.run.resume_command}"
         ) from None
-
-
-def save_as_run(trainer: Trainer, path: Path) -> Run:
-    """A folder that this trainer has written before is brought up to date."""
-    if trainer.steps == 0 and not trainer.config.start_from:
-        raise UsageError("This trainer has learned nothing yet. Call trainer.iterate() first.")
-    history, path = trainer.history, (trainer.plan.home / path.expanduser()).resolve()
-    changes = {"run_dir": path, "steps": int(trainer.schedule.total_steps)}
-    plan = dataclasses.replace(trainer.plan, config=trainer.config.model_copy(update=changes))
-    is_ours = path in history.folders and Run(path).config_file.is_file()
-    launch = reopen(Run(path), plan) if is_ours else start(plan)
-    try:
-        history.folders.add(path)
-        written = launch.checkpoint.steps if launch.checkpoint else 0
-        launch = dataclasses.replace(launch, checkpoint=None, started_at=history.began)
-        loop = Loop(launch, trainer, Display(quiet=True), Patience(), ())
-        for step, row in history.rows():
-            if step > written:
-                loop.journal.write(step, row)
-        loop.stopwatch.speed = history.speed
-        exported = loop.save_and_export()
-        assert exported
-        trainer.make_way()
-        loop.conclude(*exported)
-    finally:
-        launch.lock.release()
-    return launch.run
 
 
 def _trainer_for(launch: Launch) -> Trainer:

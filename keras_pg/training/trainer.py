@@ -118,9 +118,9 @@ class Trainer:
 
     def save(self, path: str | Path) -> Run:
         """Writes an ordinary run folder, with the current policy exported and scored."""
-        # Found late, since the loop builds on this module.
-        loop = importlib.import_module("keras_pg.training.loop")
-        run: Run = loop.save_as_run(self, Path(path))
+        # Found late, since saving builds on this module.
+        saving = importlib.import_module("keras_pg.training.saving")
+        run: Run = saving.save_as_run(self, Path(path))
         return run
 
     @cached_property

@@ -10,7 +10,6 @@ from keras_pg.algorithms import ALGORITHMS
 from keras_pg.learning import losses
 from keras_pg.policy import numpy_ops
 
-
 pytestmark = pytest.mark.usefixtures("without_xla")
 
 

@@ -19,6 +19,7 @@ from keras_pg.settings.traits import Is
 
 # Runs that differ only in these are seeds of one another.
 INCIDENTAL = {"seed", *names_of(Is.ADJUSTABLE)} - {"steps", "max_seconds", "keep"}
+INCIDENTAL -= {"callback", "stop_at"}
 
 
 def find_runs(paths: Sequence[Path]) -> list[Run]:
