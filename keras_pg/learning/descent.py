@@ -42,7 +42,13 @@ def sweep(
     if minibatches == 1:
         return tf.reduce_mean(for_each(lambda _: step(batch), orders), axis=0)
     used = orders[:, : windows - windows % minibatches]
-    # An epoch's rows are gathered at once, before the steps push the batch out of the cache.
     shuffles = tf.reshape(used, (epochs, minibatches, -1))
-    losses = for_each(lambda shuffle: for_each(step, batch.windows(shuffle)), shuffles)
+
+    def epoch(shuffle: Tensor) -> Tensor:
+        if any(part.shape.rank > 2 for part in batch.features.values()):  # too large to copy
+            return for_each(lambda starts: step(batch.windows(starts)), shuffle)
+        # Its rows are gathered at once, before the steps push the batch out of the cache.
+        return for_each(step, batch.windows(shuffle))
+
+    losses = for_each(epoch, shuffles)
     return tf.reduce_mean(losses, axis=(0, 1))

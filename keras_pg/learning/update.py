@@ -195,9 +195,11 @@ class Update:
         if not self.agent.blueprint.shares_encoder:
             return batch
         network, features = self.network, batch.features
-        numbers = in_blocks(
-            lambda own: network.encode(own)["numbers"], features, block=PICTURE_ROWS
-        )
+
+        def encode(rows: Tensor) -> Tensor:
+            return network.encode({n: tf.gather(x, rows) for n, x in features.items()})["numbers"]
+
+        numbers = in_blocks(encode, tf.range(batch.valid.shape[0]), block=PICTURE_ROWS)
         rest = {name: features[name] for name in ("mask", "previous") if name in features}
         return batch._replace(features=rest | {"numbers": numbers})
 

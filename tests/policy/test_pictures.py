@@ -51,7 +51,13 @@ def test_a_convolution_matches_scipy_and_loses_no_edge(xp, stride):
 
 @pytest.mark.parametrize("shape", [(6, 6, 1), (3, 40, 37)], ids=str)
 def test_a_pixel_in_the_corner_is_learned(shape):
-    settings = {"steps": 4000, "learning_rate": 3e-3, "env_kwargs": {"shape": shape}}
+    settings = {
+        "steps": 4000,
+        "rollout_steps": 5,
+        "minibatches": 5,
+        "learning_rate": 3e-3,
+        "env_kwargs": {"shape": shape},
+    }
     assert learn(Lamp, **settings)[0] == 1
 
 
