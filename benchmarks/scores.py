@@ -11,10 +11,13 @@ import gymnasium as gym
 import tyro
 
 from keras_pg.algorithms import ALGORITHMS
+from keras_pg.collection.evaluation import Evaluator
 from keras_pg.experiments.compare import compare, experiment_folder, seed_folder
 from keras_pg.experiments.jobs import plan_variant
 from keras_pg.experiments.runners import open_runner
+from keras_pg.runs.checkpoints import load_latest
 from keras_pg.runs.folder import Run
+from keras_pg.training.plan import Plan
 
 FOLDER = Path("logs/benchmarks")
 CAR = "MountainCarContinuous-v0"
@@ -33,8 +36,15 @@ def family(env: str) -> Variants:
     return {algo: {"env": env, "algo": algo} for algo in ALGORITHMS}
 
 
-def presets(*envs: str) -> Variants:
-    return {env: {"env": env} for env in envs}
+def budgets(*tasks: tuple[str, int], **settings: Any) -> Variants:
+    return {f"{env} {steps}": {"env": env, "steps": steps, **settings} for env, steps in tasks}
+
+
+def defaults(*tasks: tuple[str, int], **settings: Any) -> Variants:
+    return {
+        label: variant | unrecognised(variant["env"])
+        for label, variant in budgets(*tasks, **settings).items()
+    }
 
 
 def task(env: str, steps: int, **settings: Any) -> dict[str, Any]:
@@ -48,6 +58,22 @@ def own(name: str, steps: int, **settings: Any) -> dict[str, Any]:
 # name: the number of seeds, and the variants
 SUITES: dict[str, tuple[int, Variants]] = {
     "mountain-car": (10, {"default": {"env": CAR, "threads": 2}}),
+    "car-changes": (
+        5,
+        {
+            " ".join(f"{name} {value}" for name, value in change.items()): {"env": CAR, **change}
+            for change in (
+                {"steps": 100_000},
+                {"steps": 300_000},
+                {"steps": 1_000_000},
+                {"num_envs": 4},
+                {"num_envs": 1, "steps": 1_000_000},
+                {"learning_rate": 1e-2},
+                {"hidden_sizes": [64, 64]},
+                {"steps": 40_000_000},
+            )
+        },
+    ),
     "family-car": (5, family(CAR)),
     "family-cart-pole": (5, family("CartPole-v1")),
     "std-modes": (
@@ -61,22 +87,50 @@ SUITES: dict[str, tuple[int, Variants]] = {
             for std in ("network", "parameter")
         },
     ),
-    "twins": (
+    "defaults": (
         5,
-        {
-            env: {"env": env, "eval_episodes": 500}
-            for env in ("Pendulum-v1", "Acrobot-v1", "MountainCar-v0")
-        },
+        defaults(
+            ("Hopper-v5", 500_000),
+            ("Walker2d-v5", 500_000),
+            ("Walker2d-v5", 1_000_000),
+            ("HalfCheetah-v5", 1_000_000),
+            ("Ant-v5", 1_000_000),
+            ("LunarLander-v3", 300_000),
+            ("BipedalWalker-v3", 1_000_000),
+            eval_episodes=30,
+        ),
     ),
-    "short-budget": (
+    "defaults-car": (10, defaults((CAR, 300_000))),
+    "defaults-small": (
         5,
-        {
-            env: {"env": env, "algo": "ppo", "steps": 100_000}
-            for env in (CAR, "Pendulum-v1", "CartPole-v1")
-        },
+        budgets(
+            ("Pendulum-v1", 100_000),
+            ("Acrobot-v1", 300_000),
+            ("MountainCar-v0", 300_000),
+            ("CliffWalking-v1", 100_000),
+            eval_episodes=500,
+        ),
     ),
-    "box2d": (5, presets("LunarLander-v3", "LunarLanderContinuous-v3", "BipedalWalker-v3")),
-    "mujoco": (5, presets("Hopper-v5", "Walker2d-v5", "HalfCheetah-v5")),
+    "held-out": (
+        3,
+        budgets(
+            ("InvertedDoublePendulum-v5", 100_000),
+            ("Reacher-v5", 200_000),
+            ("LunarLanderContinuous-v3", 300_000),
+            ("FrozenLake-v1", 200_000),
+        ),
+    ),
+    "presets": (
+        3,
+        budgets(
+            ("Swimmer-v5", 1_000_000),
+            ("HalfCheetah-v5", 500_000),
+            ("Ant-v5", 1_000_000),
+            ("Humanoid-v5", 3_000_000),
+            eval_episodes=30,
+        ),
+    ),
+    "trpo": (3, budgets(("Hopper-v5", 1_000_000), algo="trpo", eval_episodes=30)),
     "memory": (
         3,
         {"Recall": own("Recall", 300_000, memory="gru")}
@@ -134,7 +188,7 @@ SUITES: dict[str, tuple[int, Variants]] = {
         {"Warehouses": task(f"{SIMULATORS}:Warehouses", 20_000_000, eval_episodes=2560)},
     ),
     # These two need: pip install pettingzoo mpe2 ale-py
-    "spread": (3, {"simple_spread": task("mpe2:mpe/simple_spread-v4", 2_000_000)}),
+    "spread": (3, {"simple_spread": task("mpe2:mpe/simple_spread-v4", 2_000_000, gamma=0.9)}),
     "pong": (
         1,
         {
@@ -143,46 +197,57 @@ SUITES: dict[str, tuple[int, Variants]] = {
                 2_000_000,
                 env_kwargs={"game": "pong"},
                 eval_episodes=16,
-                threads=2,
+                stop_at=20,
             )
-        },
-    ),
-    "no-preset": (
-        5,
-        {
-            env: unrecognised(env)
-            for env in (CAR, "Pendulum-v1", "CartPole-v1", "LunarLander-v3", "FrozenLake-v1")
         },
     ),
 }
 
 
-def runs_of(suite: str, jobs: int | None = None) -> dict[str, list[Run]]:
-    """Trains whatever is missing."""
+def train(suite: str, only: str = "", jobs: int | None = None) -> dict[str, tuple[Plan, list[Run]]]:
+    """Trains whatever is missing, of the variants whose labels hold `only`."""
     seeds, variants = SUITES[suite]
-    plans = {label: plan_variant(settings) for label, settings in variants.items()}
+    plans = {label: plan_variant(variants[label]) for label in variants if only in label}
     folder = experiment_folder(next(iter(plans.values())), FOLDER / suite, suite)
     with open_runner(folder, jobs, None) as runner:
         compare(plans, range(seeds), folder, runner)
     return {
-        label: [Run(seed_folder(folder, label, seed)) for seed in range(seeds)]
-        for label in variants
+        label: (plan, [Run(seed_folder(folder, label, seed)) for seed in range(seeds)])
+        for label, plan in plans.items()
     }
 
 
-def main(suites: tuple[str, ...], /, jobs: int | None = None) -> None:
+def runs_of(suite: str) -> dict[str, list[Run]]:
+    return {label: runs for label, (_, runs) in train(suite).items()}
+
+
+def last_return(plan: Plan, run: Run) -> float:
+    """The last policy's, on the episodes that scored the exported one."""
+    summary = run.summary
+    if summary["policy_step"] == summary["steps"]:
+        return summary["return_mean"]
+    evaluator = Evaluator(plan.eval_task, summary["seed"], side_by_side=plan.config.num_envs)
+    played = evaluator(load_latest(run.checkpoints)[0].policy, summary["episodes"])
+    return played.score()["return_mean"]
+
+
+def listed(values: list[float]) -> str:
+    return f"{sum(values) / len(values):.2f} ({' '.join(f'{value:.2f}' for value in values)})"
+
+
+def main(suites: tuple[str, ...], /, only: str = "", jobs: int | None = None) -> None:
     for suite in suites or SUITES:
         rows = []
-        for label, runs in runs_of(suite, jobs).items():
+        for label, (plan, runs) in train(suite, only, jobs).items():
             summaries = [run.summary for run in runs]
-            returns = [summary["return_mean"] for summary in summaries]
             seconds = [summary["seconds"] for summary in summaries]
             rows.append(
-                f"| {label} | {summaries[0]['steps']:,} | {sum(returns) / len(returns):.2f} "
-                f"| {' '.join(f'{value:.2f}' for value in returns)} "
+                f"| {label} | {summaries[0]['steps']:,} "
+                f"| {listed([summary['return_mean'] for summary in summaries])} "
+                f"| {listed([last_return(plan, run) for run in runs])} "
                 f"| {min(seconds):.0f} to {max(seconds):.0f} |"
             )
-        print(f"\n| {suite} | steps | mean | each seed | seconds |", *rows, "", sep="\n")
+        print(f"\n| {suite} | steps | exported | last | seconds |", *rows, "", sep="\n", flush=True)
 
 
 if __name__ == "__main__":

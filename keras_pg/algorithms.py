@@ -5,9 +5,12 @@ They all climb the same gradient, E[weight · ∇ log π(a|s)], which `learning/
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, get_args
 
 from keras_pg.errors import UsageError
+
+Objective = Literal["log-likelihood", "ratio", "clipped"]
+StepRule = Literal["descent", "natural-gradient"]
 
 
 class Estimates(NamedTuple):
@@ -34,17 +37,20 @@ class Algorithm:
     critics: tuple[Literal["v", "q"], ...] = ("v",)
     target: Literal["monte-carlo", "one-step", "lambda"] = "lambda"
     defaults: Mapping[str, Any] = field(default_factory=dict)
-    objective: Literal["log-likelihood", "clipped"] | Callable[[Terms], Any] = "log-likelihood"
+    objective: Objective | Callable[[Terms], Any] = "log-likelihood"
     asynchronous: bool = False
     name: str = "custom"
+    step_rule: StepRule = "descent"
 
     def __post_init__(self) -> None:
         expectations: dict[str, tuple[Any, tuple[Any, ...]]] = {
             "critics": (tuple(self.critics), ((), ("v",), ("q",), ("v", "q"))),
             "target": (self.target, ("monte-carlo", "one-step", "lambda")),
+            # A stale copy cannot measure how far the shared policy has moved.
+            "step_rule": (self.step_rule, get_args(StepRule)[: 1 if self.asynchronous else None]),
         }
         if not callable(self.objective):
-            expectations["objective"] = self.objective, ("log-likelihood", "clipped")
+            expectations["objective"] = self.objective, get_args(Objective)
         for name, (value, known) in expectations.items():
             if value not in known:
                 raise UsageError(f"An Algorithm's {name} cannot be {value!r}: expected {known}.")
@@ -55,7 +61,8 @@ class Algorithm:
         return self.objective != "log-likelihood"
 
 
-ONE_STEP_PER_BATCH = {
+PLAIN = {"optimizer": "adam", "normalise_layers": False, "gae_lambda": 0.95, "initial_std": 0.6}
+ONE_STEP_PER_BATCH = PLAIN | {
     "gamma": 0.99,
     "entropy_bonus": 0.0,
     "epochs": 1,
@@ -72,6 +79,8 @@ SEGMENTS = ONE_STEP_PER_BATCH | {
     "learning_rate": 5e-4,
     "critic_minibatches": 4,
 }
+# One step for the policy. The epochs are the critic's.
+NATURAL_STEPS = {"max_kl": 0.03, "minibatches": 1, "critic_minibatches": 8, "entropy_bonus": 0.0}
 
 ALGORITHMS = {
     "reinforce": Algorithm(
@@ -116,6 +125,13 @@ ALGORITHMS = {
         target="lambda",
         asynchronous=True,
         defaults=SEGMENTS,
+    ),
+    "trpo": Algorithm(
+        weight=lambda step: step.returns - step.v,
+        critics=("v",),
+        target="lambda",
+        objective="ratio",
+        step_rule="natural-gradient",
     ),
     "ppo": Algorithm(
         weight=lambda step: step.returns - step.v,

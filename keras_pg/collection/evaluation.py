@@ -42,6 +42,7 @@ class Evaluator:
     after_step: Callable[[Any], None] | None = None  # is given the first environment
     progress: Callable[[int, int], None] = lambda done, count: None
     offered_info: set[str] = field(default_factory=set)  # the keys seen, if any is logged
+    round: int = 0  # each has starts of its own
     _seen_to_repeat: bool = False
 
     def __call__(
@@ -55,7 +56,7 @@ class Evaluator:
     ) -> Played:
         """Fewer than `count` if they would outlast `seconds`. The first is cut after `at_most`."""
         rng, habits, began = generator(self.seed, self.stream), self.task.habits, time.monotonic()
-        seeds = reset_seeds(generator(self.seed, self.stream, 0), self.stream, count)
+        seeds = reset_seeds(generator(self.seed, self.stream, self.round), self.stream, count)
         width = 1 if habits.in_sequence else min(self.side_by_side, count)
         may_repeat = habits.seems_fixed and not (stochastic or self.after_step)
         episodes: list[Episode] = []

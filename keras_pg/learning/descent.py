@@ -6,31 +6,68 @@ from collections.abc import Callable, Sequence
 from keras_pg.backend import Tensor, keras, tf
 from keras_pg.learning.batch import Batch
 from keras_pg.learning.loops import for_each
+from keras_pg.learning.soap import Soap
 from keras_pg.settings.config import Config
+
+OPTIMIZERS = {"soap": Soap, "adam": keras.optimizers.Adam, "sgd": keras.optimizers.SGD}
 
 
 class Descent:
     """An optimiser with the variables that it moves.
 
     It sees them as one vector, because XLA compiles and launches a few kernels for each variable.
+    SOAP sees a matrix for each layer.
     """
 
     def __init__(self, name: str, variables: Sequence[keras.Variable], config: Config) -> None:
         self.variables, self.max_norm = variables, config.max_gradient_norm
-        self.sizes = [math.prod(variable.shape) for variable in variables]
-        self.move = keras.Variable("zeros", (sum(self.sizes),), "float32", name="move")
-        kind = keras.optimizers.Adam if config.optimizer == "adam" else keras.optimizers.SGD
-        self.optimizer = kind(name=f"{name}_optimizer")
-        self.optimizer.build([self.move])
+        self.optimizer = OPTIMIZERS[config.optimizer](name=f"{name}_optimizer")
+        shapes: dict[str, Sequence[int]] = {"move": [sum(_sizes(variables))]}
+        if isinstance(self.optimizer, Soap):
+            shapes = {f"move_{index}": shape for index, shape in enumerate(_matrices(variables))}
+        self.moves = [keras.Variable("zeros", shapes[n], "float32", name=n) for n in shapes]
+        self.optimizer.build(self.moves)
 
     def apply(self, gradients: list[Tensor]) -> None:
-        gradient = tf.concat([tf.reshape(part, [-1]) for part in gradients], axis=0)
         if self.max_norm:
-            gradient *= self.max_norm / tf.maximum(tf.norm(gradient), self.max_norm)
-        self.move.assign(tf.zeros_like(gradient))
-        self.optimizer.apply([gradient], [self.move])
-        for variable, move in zip(self.variables, tf.split(self.move, self.sizes), strict=True):
-            variable.assign_add(tf.reshape(move, variable.shape))
+            share = self.max_norm / tf.maximum(tf.linalg.global_norm(gradients), self.max_norm)
+            gradients = [share * gradient for gradient in gradients]
+        for move in self.moves:
+            move.assign(tf.zeros(move.shape))
+        self.optimizer.apply(shaped_like(self.moves, as_vector(gradients)), self.moves)
+        moves = shaped_like(self.variables, as_vector(self.moves))
+        for variable, move in zip(self.variables, moves, strict=True):
+            variable.assign_add(move)
+
+
+def as_vector(parts: Sequence[Tensor]) -> Tensor:
+    return tf.concat([tf.reshape(part, [-1]) for part in parts], axis=0)
+
+
+def shaped_like(variables: Sequence[keras.Variable], vector: Tensor) -> list[Tensor]:
+    parts = zip(tf.split(vector, _sizes(variables)), variables, strict=True)
+    return [tf.reshape(part, variable.shape) for part, variable in parts]
+
+
+def assign_vector(variables: Sequence[keras.Variable], vector: Tensor) -> None:
+    for variable, part in zip(variables, shaped_like(variables, vector), strict=True):
+        variable.assign(part)
+
+
+def _sizes(variables: Sequence[keras.Variable]) -> list[int]:
+    return [math.prod(variable.shape) for variable in variables]
+
+
+def _matrices(variables: Sequence[keras.Variable]) -> list[list[int]]:
+    """[inputs, outputs] of each layer. A bias is one more row of the kernel before it."""
+    shapes: list[list[int]] = []
+    for variable in variables:
+        *inputs, outputs = variable.shape or (1,)
+        if variable.name == "bias" and not inputs and shapes and shapes[-1][1] == outputs:
+            shapes[-1][0] += 1
+        else:
+            shapes.append([math.prod(inputs), outputs])
+    return shapes
 
 
 def sweep(

@@ -8,7 +8,7 @@ from keras_pg.backend import Tensor, keras, tf
 from keras_pg.errors import UsageError
 from keras_pg.learning.agent import Agent
 from keras_pg.learning.batch import Batch
-from keras_pg.learning.objectives import clipped_surrogate, masked_mean
+from keras_pg.learning.objectives import clipped_surrogate, masked_mean, probability_ratios
 from keras_pg.learning.shapes import require_alike
 from keras_pg.policy import tensor_ops
 from keras_pg.policy.heads import Distribution
@@ -43,6 +43,8 @@ class Losses:
         require_alike(1, log_pi=log_pi, weights=batch.weights, valid=batch.valid)
         if kind == "log-likelihood":
             objective = log_pi * batch.weights  # with a baseline: log π(a|s) · (G − V(s))
+        elif kind == "ratio":
+            objective = probability_ratios(log_pi - batch.old_log_pi) * batch.weights
         elif kind == "clipped":
             objective = clipped_surrogate(
                 log_ratios=log_pi - batch.old_log_pi,

@@ -2,11 +2,14 @@
 
 from keras_pg.backend import Tensor, keras, tf
 from keras_pg.learning.agent import Agent
-from keras_pg.learning.descent import Descent
+from keras_pg.learning.descent import Descent, as_vector
 from keras_pg.learning.moments import Moments
 from keras_pg.learning.normaliser import Normaliser
+from keras_pg.learning.soap import Soap
 from keras_pg.policy.inference import Arrays
 from keras_pg.settings.schedule import Dials
+
+STEPS_BETWEEN_ALIGNMENTS = 20
 
 
 class Student:
@@ -21,14 +24,26 @@ class Student:
                 if agent.scales
                 else []
             )
-        owners = self.weight_moments, *(d.optimizer for d in (self.policy, *self.critics))
+        self.descents = [self.policy, *self.critics]
+        owners = self.weight_moments, *(descent.optimizer for descent in self.descents)
         self.variables: dict[str, keras.Variable] = agent.variables | {
             variable.path: variable for owner in owners for variable in owner.variables
         }
+        self._soaps = [d.optimizer for d in self.descents if isinstance(d.optimizer, Soap)]
+        realign = tf.function(lambda: [soap.realign() for soap in self._soaps], autograph=False)
+        self._realign = agent.traced(realign, "realign", self.all_variables())
 
     def all_variables(self) -> list[tf.Variable]:
-        scratch = [descent.move for descent in (self.policy, *self.critics)]
+        scratch = [move for descent in self.descents for move in descent.moves]
         return [variable.value for variable in (*self.variables.values(), *scratch)]
+
+    def alignments_due(self) -> int:
+        """Since the run began. Counted in gradient steps, so that a resumed run does the same."""
+        steps = (int(soap.iterations.numpy()) for soap in self._soaps)
+        return max(steps, default=0) // STEPS_BETWEEN_ALIGNMENTS
+
+    def realign(self) -> None:
+        self._realign()
 
     def state(self) -> Arrays:
         arrays = {name: variable.numpy() for name, variable in self.variables.items()}
@@ -46,5 +61,4 @@ class Student:
 
     def weights_are_finite(self) -> Tensor:
         weights = [v for v in self.agent.variables.values() if v.dtype == "float32"]
-        everything = tf.concat([tf.reshape(weight, [-1]) for weight in weights], axis=0)
-        return tf.cast(tf.reduce_all(tf.math.is_finite(everything)), tf.float32)
+        return tf.cast(tf.reduce_all(tf.math.is_finite(as_vector(weights))), tf.float32)

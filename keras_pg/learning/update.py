@@ -1,6 +1,7 @@
 """One iteration's gradient steps, over epochs and minibatches, inside a single tf.function."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,11 +10,12 @@ from keras_pg.backend import Tensor, compiled, tf
 from keras_pg.collection.rollout import Rollout
 from keras_pg.learning.agent import Agent
 from keras_pg.learning.batch import Batch, preceded_by, rows_of, window_length, window_starts
-from keras_pg.learning.descent import sweep
+from keras_pg.learning.descent import as_vector, sweep
 from keras_pg.learning.loops import for_each, in_blocks
 from keras_pg.learning.losses import Losses
 from keras_pg.learning.objectives import approximate_kl, masked_mean
 from keras_pg.learning.student import Student
+from keras_pg.learning.trust_region import line_search, natural_step
 from keras_pg.learning.weighing import Weighing
 from keras_pg.policy import tensor_ops
 from keras_pg.policy.heads import Distribution, gaussian_of
@@ -45,7 +47,9 @@ class Update:
 
         settings, blueprint = self.settings, self.agent.blueprint
         self.epochs = 1 if settings.algorithm.asynchronous else settings.epochs
-        self.joint = bool(blueprint.critics) and blueprint.shares_encoder
+        self.natural = settings.algorithm.step_rule == "natural-gradient"
+        # A critic that moved the encoder would take the policy out of its trust region.
+        self.joint = bool(blueprint.critics) and blueprint.shares_encoder and not self.natural
         work = rows * self.epochs * (8 if blueprint.memory_size else 1)
         apart = bool(blueprint.critics) and not self.joint and settings.threads != 1
         # XLA's convolutions are slower than oneDNN's, and it lacks some of a user's operations.
@@ -75,7 +79,10 @@ class Update:
         draws = len(rollout.stops.times) if "q" in blueprint.critics else 0
         noise = blueprint.actions.noise(np, rng, draws)
         arguments = rollout, starts[orders], starts[watched], noise, np.array(dials, np.float32)
+        aligned = self.student.alignments_due()
         metrics, states = self._call(*arguments, self.critic_states, statistics)
+        if self.student.alignments_due() > aligned and metrics["finite"]:
+            self.student.realign()
         self.critic_states = {role: state.numpy() for role, state in states.items()}
         return {name: float(value.numpy()) for name, value in metrics.items()}
 
@@ -94,9 +101,10 @@ class Update:
         stage = (
             compiled if self.staged and not tf.executing_eagerly() else lambda function: function
         )
+        start = as_vector(self.student.policy.variables)
         batch, seen, before, carried = stage(self.begin)(rollout, watched, dials, critic_states)
         # Each round computes its weights and targets afresh, then runs its share of the epochs.
-        rounds = self.epochs if settings.refresh_advantages else 1
+        rounds = self.epochs if settings.refresh_advantages and not self.natural else 1
 
         def learn(orders: Tensor) -> Tensor:
             read = seen if rounds == 1 else self.encoded(batch)
@@ -105,11 +113,12 @@ class Update:
             if self.joint:
                 return tf.concat([self.fit(self.losses.joint, weighed, orders), [fit]], axis=0)
             policy_loss = stage(self.fit_policy)(weighed, orders)
+            weighed = weighed._replace(features=read.features)
             value_loss = stage(self.fit_critics)(weighed, orders) if targets else 0.0
             return tf.stack([policy_loss, value_loss, fit])
 
         results = for_each(learn, tf.reshape(orders, (rounds, self.epochs // rounds, -1)))
-        return stage(self.finish)(batch, watched, before, results, statistics), carried
+        return stage(self.finish)(batch, watched, start, before, results, statistics), carried
 
     def begin(
         self, rollout: Rollout, watched: Tensor, dials: Tensor, critic_states: dict[str, Tensor]
@@ -133,7 +142,12 @@ class Update:
         return batch, seen, self.losses.distribution(_of_policy(seen).windows(watched)), carried
 
     def fit_policy(self, batch: Batch, orders: Tensor) -> Tensor:
-        return self.fit(self.losses.policy, _of_policy(batch), orders)
+        batch = _of_policy(batch)
+        if not self.natural:
+            return self.fit(self.losses.policy, batch, orders)
+        kl = partial(self.kl, self.losses.distribution(batch), batch)
+        variables = self.student.policy.variables
+        return natural_step(partial(self.losses.policy, batch), kl, variables, self.dials().max_kl)
 
     def fit_critics(self, batch: Batch, orders: Tensor) -> Tensor:
         return self.fit(self.losses.critics, batch, orders)
@@ -166,6 +180,7 @@ class Update:
         self,
         batch: Batch,
         watched: Tensor,
+        start: Tensor,
         before: Distribution,
         results: Tensor,
         statistics: dict[str, Tensor],
@@ -174,9 +189,13 @@ class Update:
         per_step = {"policy/entropy": before.entropy(tensor_ops)}
         if gaussian := gaussian_of(before):
             per_step["policy/std"] = tf.reduce_mean(tf.exp(gaussian.log_std) + 0 * gaussian.mean, 1)
-        if self.agent is self.student.agent:
-            per_step["policy/kl"] = before.kl(tensor_ops, self.losses.distribution(sample))  # type: ignore[arg-type]
         metrics = {name: masked_mean(values, sample.valid) for name, values in per_step.items()}
+        if self.agent is self.student.agent:
+            kl, variables = partial(self.kl, before, sample), self.student.policy.variables
+            if self.settings.max_kl and not self.natural:
+                move = as_vector(variables) - start
+                line_search(variables, start, move, lambda: kl() <= self.dials().max_kl)
+            metrics["policy/kl"] = kl()
         metrics["loss/policy"] = tf.reduce_mean(results[:, 0])
         if self.agent.scales:
             metrics["loss/value"] = tf.reduce_mean(results[:, 1])
@@ -186,6 +205,9 @@ class Update:
 
     def dials(self) -> Dials:
         return Dials(*tf.unstack(self._dials))
+
+    def kl(self, before: Any, batch: Batch) -> Tensor:
+        return masked_mean(before.kl(tensor_ops, self.losses.distribution(batch)), batch.valid)
 
     def log_pi(self, batch: Batch) -> Tensor:
         return self.losses.distribution(batch).log_probability(tensor_ops, batch.samples)

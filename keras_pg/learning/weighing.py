@@ -40,7 +40,7 @@ class Weighing:
             targets[role] = returns(ahead)
             if batch.cells:
                 cells[role] = preceded_by(batch.cells[role], states)
-        for agent in self.agents:
+        for agent in self.agents if settings.normalise_values else ():
             for role, scale in agent.scales.items():
                 scale.follow(targets[role], values[role], valid)
         if targets:

@@ -35,6 +35,7 @@ class Blueprint:
     critics: Sequence[str] = ()
     memory_size: int = 0
     user_features: int = 0  # the width of what the user's network gives, if there is one
+    normalised_layers: bool = False
 
     @property
     def state_size(self) -> int:

@@ -42,6 +42,11 @@ def gru(xp: Ops, shown: Sequence[Array], recalled: Sequence[Array], state: Array
     return candidate + keep * (state - candidate)
 
 
+def rms_norm(xp: Ops, values: Array) -> Array:
+    """x / √(mean x² + 0.01) in each row (Zhang and Sennrich, 2019)."""
+    return values / xp.sqrt(xp.mean_square(values) + 0.01)
+
+
 def activate(xp: Ops, activation: str, values: Array) -> Array:
     return xp.tanh(values) if activation == "tanh" else xp.maximum(values, 0.0)
 

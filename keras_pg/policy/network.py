@@ -10,7 +10,16 @@ from typing import Any, NamedTuple
 from keras_pg.policy import numpy_ops
 from keras_pg.policy.blueprint import Blueprint
 from keras_pg.policy.heads import Distribution, GaussianHead, Mixed
-from keras_pg.policy.layers import GATES, Layer, LayerPlan, activate, convolution, dense, gru
+from keras_pg.policy.layers import (
+    GATES,
+    Layer,
+    LayerPlan,
+    activate,
+    convolution,
+    dense,
+    gru,
+    rms_norm,
+)
 from keras_pg.policy.numpy_ops import Array, Ops
 from keras_pg.policy.observations import Inputs
 
@@ -71,8 +80,8 @@ class Network:
             return rest | {"numbers": self.layers["shared_network"](rest["numbers"], shown)}
         parts = [rest["numbers"]] if self.blueprint.observations.feature_count else []
         for name, (*convolutions, last) in self.blueprint.encoders.items():
-            maps = self._stack(convolutions, shown[name], "relu")
-            parts.append(self._stack([last], xp.reshape(maps, (-1, last.kernel[0])), "relu"))
+            maps = self._rectified(convolutions, shown[name])
+            parts.append(self._rectified([last], xp.reshape(maps, (-1, last.kernel[0]))))
         return rest | {"numbers": xp.concatenate(parts, -1)}
 
     def distribution(
@@ -89,7 +98,7 @@ class Network:
         if role == "q":
             action = self.blueprint.actions.as_input(self.xp, samples)
             hidden = self.xp.concatenate([hidden, action], -1)
-        hidden = self._stack(self.blueprint.trunks[role].after, hidden, self.blueprint.activation)
+        hidden = self._stack(self.blueprint.trunks[role].after, hidden)
         return self.layers[f"{role}_output"](hidden)[:, 0]
 
     def value(self, role: str, hidden: Array, samples: Array = None) -> Array:
@@ -99,8 +108,7 @@ class Network:
 
     def trunk(self, role: str, features: Features, memory: Memory | None) -> tuple[Array, Array]:
         hidden, states = self.remembered(role, features, memory)
-        after = self.blueprint.trunks[role].after
-        return self._stack(after, hidden, self.blueprint.activation), states
+        return self._stack(self.blueprint.trunks[role].after, hidden), states
 
     def remembered(
         self, role: str, features: Features, memory: Memory | None = None
@@ -117,7 +125,7 @@ class Network:
             return hidden, None
         before, cell, *_ = blueprint.trunks[role]
         hidden = xp.concatenate([hidden, features["previous"]], -1)
-        hidden = self._stack(before, hidden, blueprint.activation)
+        hidden = self._stack(before, hidden)
         states = self._recur([self.layers[plan.name] for plan in cell], hidden, memory)
         return xp.concatenate([hidden, states], -1), states
 
@@ -135,10 +143,18 @@ class Network:
 
         return unroll(partial(gru, self.xp), recurrent, shown, *memory)
 
-    def _stack(self, plans: list[LayerPlan], hidden: Array, activation: str) -> Array:
+    def _stack(self, plans: list[LayerPlan], hidden: Array) -> Array:
         for plan in plans:
-            hidden = activate(self.xp, activation, self.layers[plan.name](hidden))
+            hidden = self.layers[plan.name](hidden)
+            if self.blueprint.normalised_layers:
+                hidden = rms_norm(self.xp, hidden)
+            hidden = activate(self.xp, self.blueprint.activation, hidden)
         return hidden
+
+    def _rectified(self, plans: list[LayerPlan], maps: Array) -> Array:
+        for plan in plans:
+            maps = activate(self.xp, "relu", self.layers[plan.name](maps))
+        return maps
 
     def _bound_layers(self) -> dict[str, Callable[..., Array]]:
         layers: dict[str, Callable[..., Array]] = {}

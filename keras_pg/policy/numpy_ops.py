@@ -14,6 +14,7 @@ from numpy import (
     maximum,
     minimum,
     rint,
+    sqrt,
     take,
     tanh,
     where,
@@ -30,6 +31,7 @@ __all__ = [
     "maximum",
     "minimum",
     "rint",
+    "sqrt",
     "take",
     "tanh",
     "where",
@@ -48,6 +50,10 @@ def clip(values: Array, low: Array, high: Array) -> Array:
 
 
 confine = clip
+
+
+def mean_square(rows: Array) -> Array:
+    return np.einsum("ij,ij->i", rows, rows)[:, None] / rows.shape[1]
 
 
 def sigmoid(values: Array) -> Array:

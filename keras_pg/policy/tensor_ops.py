@@ -18,6 +18,7 @@ minimum = tf.minimum
 reshape = tf.reshape
 rint = tf.round
 sigmoid = tf.sigmoid
+sqrt = tf.sqrt
 take = tf.gather
 tanh = tf.tanh
 total = tf.reduce_sum
@@ -41,6 +42,10 @@ def confine(values: Tensor, low: float, high: float) -> Tensor:
         return clip(values, low, high), gradient
 
     return clipped(tf.convert_to_tensor(values))
+
+
+def mean_square(rows: Tensor) -> Tensor:
+    return tf.reduce_mean(rows * rows, axis=1, keepdims=True)
 
 
 def pad_end(pictures: Tensor, rows: int, columns: int) -> Tensor:

@@ -11,9 +11,9 @@ from keras_pg.policy.blueprint import Blueprint
 from keras_pg.policy.inference import Arrays
 from keras_pg.policy.observations import ObservationEncoding
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
-# What format 1 did, where there is now a setting.
+# What each format did, where there is now a setting.
 IMPLIED_BY_FORMAT_1 = {
     "action_mask": "off",
     "memory": "none",
@@ -25,12 +25,22 @@ IMPLIED_BY_FORMAT_1 = {
     "callback": (),
     "warm_up": 0.0,
 }
+IMPLIED_BY_FORMAT_2 = {
+    "max_kl": 0.0,
+    "normalise_layers": False,
+    "normalise_values": True,
+    "reward_wait": 0.0,
+}
 
 
 def settings(recorded: dict[str, Any]) -> dict[str, Any]:
-    """config.toml states no version, but only format 1 lacks `action_mask`."""
-    if "action_mask" in recorded:
-        return recorded
+    """config.toml states no version, but the settings that it lacks tell."""
+    if "action_mask" not in recorded:
+        recorded = _from_format_1(recorded)
+    return IMPLIED_BY_FORMAT_2 | recorded if "reward_wait" not in recorded else recorded
+
+
+def _from_format_1(recorded: dict[str, Any]) -> dict[str, Any]:
     import gymnasium as gym  # here, so that `load` needs NumPy alone
 
     migrated = IMPLIED_BY_FORMAT_1 | recorded

@@ -35,6 +35,7 @@ JSON, SIZES, REPEATS = Shown("JSON"), Shown("[N ...]"), Shown("FILE.py:NAME", re
 
 IF_CLIPPED = IdleIf(lambda run, _: run.algorithm.objective != "clipped")
 IF_GAUSSIAN = IdleIf(lambda _, actions: not actions.gaussians)
+IF_DESCENDING = IdleIf(lambda run, _: run.algorithm.step_rule != "descent")
 IF_IN_TURNS = IdleIf(lambda run, _: run.algorithm.asynchronous)
 
 
@@ -72,12 +73,12 @@ class Config(BaseModel):
     """Environment steps in all. The last iteration is finished, so a run may take a few more."""
     seed: Annotated[Whole, MEASURE, DIAL] = 0
     """Decides all randomness."""
-    gamma: Annotated[Share, DIAL] = 0.995
+    gamma: Annotated[Share, DIAL] = 0.993
     """The discount."""
     gae_lambda: Annotated[Share, DIAL, IdleIf(lambda run, _: run.algorithm.target != "lambda")] = (
-        0.95
+        0.9
     )
-    """λ of the advantage in a2c, a3c and ppo; 1 gives the n-step advantage."""
+    """λ of the advantage in a2c, a3c, trpo and ppo; 1 gives the n-step advantage."""
     whole_episodes: Annotated[bool, PER_ALGORITHM] = False
     """Collect one whole episode per environment. If off, a critic completes cut episodes."""
     trajectory_return: Annotated[bool, PER_ALGORITHM] = False
@@ -94,6 +95,8 @@ class Config(BaseModel):
     """In ppo, how far the probability ratio may leave 1."""
     target_kl: Annotated[NonNegative, IF_CLIPPED] = 0.0
     """In ppo, stop an iteration's policy steps once the KL passes this; 0 never stops."""
+    max_kl: Annotated[NonNegative, PER_ALGORITHM, IF_IN_TURNS] = 0.0
+    """An iteration's move is shortened to this KL, which falls with the rates; 0 sets no limit."""
     entropy_bonus: Annotated[NonNegative, PER_ALGORITHM] = 0.01
     """The weight of the policy's entropy in the objective, at the start."""
     final_entropy_bonus: Annotated[NonNegative, PER_ALGORITHM] = 0.0
@@ -119,34 +122,40 @@ class Config(BaseModel):
     """Multiplies the first layer's initial weights; larger resolves finer detail."""
     normalise_observations: Annotated[bool, STRUCTURE] = True
     """Standardise Box observations by their running mean and deviation."""
+    normalise_layers: Annotated[bool, STRUCTURE] = True
+    """Divide each hidden layer's sums by their root mean square."""
+    normalise_values: Annotated[bool, IdleIf(lambda run, _: not run.algorithm.critics)] = True
+    """A critic learns standardised returns (PopArt). If off, it learns them in their own units."""
     std: Annotated[Literal["network", "parameter", "fixed", "annealed"], STRUCTURE, IF_GAUSSIAN] = (
         "network"
     )
     """The Gaussian's std: a head on the trunk, one learned value, constant, or falling to 0.001."""
-    initial_std: Annotated[Number, Field(ge=MIN_STD, le=MAX_STD), DIAL, IF_GAUSSIAN] = 0.6
+    initial_std: Annotated[Number, Field(ge=MIN_STD, le=MAX_STD), DIAL, IF_GAUSSIAN] = 0.5
     """The std at the start, where a bounded action spans −1 to 1."""
     std_decay: Annotated[Number, Field(gt=0, le=1), DIAL] = 1.0
     """A learned std is multiplied by a factor that falls geometrically from 1 to this."""
     noise_correlation: Annotated[Annotated[Number, Field(ge=0, lt=1)] | None, DIAL] = None
-    """The chance that a step keeps the last one's noise; by default 0.95, or 0 with choices."""
+    """The chance that a step keeps the last one's noise; by default 0 if rewards are dense."""
     noise_fade: Annotated[Share, DIAL] = 0.05
     """The share of the run over which noise_correlation falls to 0; 0 keeps it throughout."""
+    reward_wait: Annotated[Share, DIAL] = 0.3
+    """The most of the run for which the policy waits, under held noise, for a reward to turn up."""
 
     num_envs: Count = 16
     """Environments side by side; with whole_episodes, the episodes in a batch."""
-    rollout_steps: Annotated[Count, PER_ALGORITHM, IdleIf(lambda run, _: run.whole_episodes)] = 128
+    rollout_steps: Annotated[Count, PER_ALGORITHM, IdleIf(lambda run, _: run.whole_episodes)] = 64
     """Steps per environment and iteration, unless whole_episodes is on."""
     epochs: Annotated[Count, PER_ALGORITHM, IF_IN_TURNS] = 10
     """Passes over each batch."""
-    minibatches: Annotated[Count, PER_ALGORITHM, IF_IN_TURNS] = 8
+    minibatches: Annotated[Count, PER_ALGORITHM, IF_IN_TURNS] = 4
     """Gradient steps per pass."""
     critic_minibatches: Annotated[Count | None, PER_ALGORITHM, Follows("minibatches")] = None
     """The critic's gradient steps per pass, where they differ from minibatches."""
     refresh_advantages: Annotated[bool, PER_ALGORITHM] = True
     """Recompute weights and targets before every pass, with the critic as it then stands."""
-    optimizer: Literal["adam", "sgd"] = "adam"
-    """Adam, or plain gradient steps."""
-    learning_rate: Annotated[Positive, PER_ALGORITHM, DIAL] = 3e-4
+    optimizer: Annotated[Literal["soap", "adam", "sgd"], PER_ALGORITHM] = "soap"
+    """Adam along each layer's own axes, Adam, or plain gradient steps."""
+    learning_rate: Annotated[Positive, PER_ALGORITHM, DIAL, IF_DESCENDING] = 4e-4
     """The policy's learning rate at the start."""
     critic_learning_rate: Annotated[Positive, PER_ALGORITHM, DIAL] = 1e-3
     """The critic's learning rate at the start."""

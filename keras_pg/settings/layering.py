@@ -10,7 +10,7 @@ from typing import Any
 import tomli_w
 from pydantic import ValidationError
 
-from keras_pg.algorithms import ALGORITHMS, ONE_STEP_PER_BATCH
+from keras_pg.algorithms import ALGORITHMS, NATURAL_STEPS, ONE_STEP_PER_BATCH
 from keras_pg.errors import UsageError, did_you_mean
 from keras_pg.settings.config import Config, names_of, traits_of
 from keras_pg.settings.references import is_reference, load_algorithm
@@ -132,6 +132,8 @@ def resolve(given: Layer, env_id: str | None, suited: Layer | None = None) -> Co
     row = load_algorithm(algo)
     # Many steps on one batch would be steps on another policy's data.
     cautious = {} if row.corrects_for_reuse else ONE_STEP_PER_BATCH
+    if row.step_rule == "natural-gradient":
+        cautious = cautious | NATURAL_STEPS
     own = validate({**cautious, **row.defaults}, lambda name: f"{name} in the algorithm's defaults")
     preset = presets_of(env_id).get(algo, {})
     given = {name: value for name, value in given.items() if value is not None}

@@ -17,6 +17,10 @@ class Dials(NamedTuple):
     gamma: float
     gae_lambda: float
     clip_range: float
+    max_kl: float
+
+    def holding_the_policy(self) -> "Dials":
+        return self._replace(learning_rate=0.0, max_kl=0.0)
 
 
 class Schedule(NamedTuple):
@@ -26,12 +30,15 @@ class Schedule(NamedTuple):
     start_steps: float = 0.0
     start_progress: float = 0.0
     start_phase: float = 0.0
+    waited: float = 0.0  # the progress that went by with no reward found
+    searching: bool = True  # the reward has not been found yet, or has been lost
 
     def extended(self, steps: int, total_steps: int) -> "Schedule":
         """The schedule that goes on from here to a new total, with no jump."""
         if total_steps == self.total_steps:
             return self
-        return Schedule(total_steps, steps, self.progress(steps), self.phase(steps))
+        start = steps, self.progress(steps), self.phase(steps)
+        return Schedule(total_steps, *start, self.waited, self.searching)
 
     def progress(self, steps: int) -> float:
         """From 0 to 1. It never runs backwards, so exploration does not start over."""
@@ -52,17 +59,33 @@ class Schedule(NamedTuple):
         bonus = config.entropy_bonus + (config.final_entropy_bonus - config.entropy_bonus) * phase
         warmth = min(self.progress(steps) / config.warm_up, 1) if config.warm_up else 1
         rates = warmth * share * config.learning_rate, share * config.critic_learning_rate
-        return Dials(*rates, bonus, config.gamma, config.gae_lambda, config.clip_range)
+        limits = config.clip_range, warmth * share * config.max_kl
+        return Dials(*rates, bonus, config.gamma, config.gae_lambda, *limits)
 
     def log_std_offset(self, config: Settings, steps: int) -> float:
         if config.std == "annealed":
             return math.log(config.initial_std + (MIN_STD - config.initial_std) * self.phase(steps))
         decay = 1.0 if config.std == "fixed" else config.std_decay
-        return math.log(config.initial_std) + self.progress(steps) * math.log(decay)
+        progress = (self.progress(steps) - self.waited) / max(1 - self.waited, 1e-9)
+        return math.log(config.initial_std) + progress * math.log(decay)
 
     def noise_correlation(self, config: Settings, steps: int) -> float:
-        faded = self.progress(steps) / config.noise_fade if config.noise_fade else 0.0
+        faded = 0 if self.searching and self.may_wait(config) else self._faded(config, steps)
         return config.noise_correlation * max(1 - faded, 0)
+
+    def may_wait(self, config: Settings) -> bool:
+        return self.waited < config.reward_wait and bool(self.searching or config.noise_correlation)
+
+    def finding_nothing(self, config: Settings, steps: int, more: int, gave_up: bool) -> "Schedule":
+        """After a batch of `more` steps with no reward, in which an episode may have run out."""
+        searching = self.searching or gave_up
+        waits = searching or self._faded(config, steps) < 1
+        passed = self.progress(steps + more) - self.progress(steps)
+        return self._replace(waited=self.waited + waits * passed, searching=searching)
+
+    def _faded(self, config: Settings, steps: int) -> float:
+        explored = self.progress(steps) - self.waited
+        return max(explored, 0) / config.noise_fade if config.noise_fade else 0.0
 
     def _leg_share(self, steps: int) -> float:
         return min((steps - self.start_steps) / max(self.total_steps - self.start_steps, 1), 1)

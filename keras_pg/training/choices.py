@@ -1,48 +1,67 @@
 """The settings that follow from the environment. None needs a stopwatch, so a command repeats."""
 
+import math
+
 import loky
 
+from keras_pg.algorithms import PLAIN
 from keras_pg.collection.environments.task import Task
 from keras_pg.collection.pools.processes import can_start_processes, can_travel
 from keras_pg.collection.twins import STOCK_TWINS
 from keras_pg.errors import UsageError
 from keras_pg.policy.pictures import LARGEST_MAP
 from keras_pg.settings.config import Config, Settings
-from keras_pg.settings.layering import Layer, algorithm_of, presets_of, usual_eval_every
+from keras_pg.settings.layering import Layer, usual_eval_every
 from keras_pg.settings.references import load_algorithm
 
 # Below this many steps per worker and iteration, messages cost more than a second core saves.
 STEPS_WORTH_A_WORKER = 256
 MOST_HASTE = 10 / 3
+FEWEST_ITERATIONS, SHORTEST_ROLLOUT = 300, 16  # for a row that takes one step on each batch
 # A pass over windows or pictures costs many over numbers, so there are fewer, with longer steps.
-WITH_MEMORY = {"minibatches": 4, "learning_rate": 1e-3, "critic_learning_rate": 3e-3}
+FEW_PASSES = PLAIN | {"rollout_steps": 128, "learning_rate": 1e-3}
+WITH_MEMORY = {"gamma": 0.995, "critic_learning_rate": 3e-3}
 SHORT_WITH_MEMORY = {"gae_lambda": 0.85, "initial_std": 1.0, "warm_up": 0.1, "noise_fade": 0.15}
-WITH_PICTURES = {"epochs": 3, "refresh_advantages": False, "learning_rate": 1e-3, "gamma": 0.99}
+WITH_PICTURES = {"epochs": 3, "refresh_advantages": False, "gamma": 0.99}
+# The others' doings blur a distant reward, and each batch is as many times larger as there are agents.
+SEVERAL_AGENTS = {
+    "gamma": 0.95,
+    "gae_lambda": 0.8,
+    "hidden_sizes": (128, 128),
+    "epochs": 6,
+    "minibatches": 6,
+    "learning_rate": 1.5e-3,
+    "critic_learning_rate": 2e-3,
+}
 
 
 def suited_to(task: Task, given: Layer) -> Layer:
     """Defaults that follow from the spaces and the budget. An algorithm's own come before them."""
-    asked, usual = Config(**given), Config()
-    if algorithm_of(given, task.source.stock_id) in presets_of(task.source.stock_id):
-        return {}
+    asked, usual, pictures = Config(**given), Config(), task.observations.pictures
     # A short run has few updates to get anywhere with.
     haste = min(max(usual.steps / asked.steps, 1) ** 0.5, MOST_HASTE)
     suited: Layer = {
-        name: float(f"{haste * getattr(usual, name):.2g}")
+        name: float(f"{haste ** (1 if pictures else 2 / 3) * getattr(usual, name):.2g}")
         for name in ("learning_rate", "critic_learning_rate")
     }
+    if asked.steps > 2 * usual.steps:
+        suited |= {"rollout_steps": 128, "minibatches": 8}
+    if task.agents > 1:
+        suited |= SEVERAL_AGENTS
+    if pictures:
+        suited |= FEW_PASSES | {"minibatches": 8}
     if asked.memory != "none":
-        suited |= WITH_MEMORY | {"epochs": min(round(4 * haste), usual.epochs)}
+        suited |= FEW_PASSES | WITH_MEMORY | {"epochs": min(round(4 * haste), usual.epochs)}
+        suited["minibatches"] = 4 * round(max(haste / 2, 1))
         if haste > 1:  # nor has it the time to learn to remember and to look far ahead
-            suited |= SHORT_WITH_MEMORY | {"gamma": round(1 - haste * (1 - usual.gamma), 3)}
-            suited["minibatches"] *= round(max(haste / 2, 1))
-    sides = [side for picture in task.observations.pictures.values() for side in picture.sides]
+            suited |= SHORT_WITH_MEMORY | {"gamma": round(1 - haste * (1 - suited["gamma"]), 3)}
+    sides = [side for picture in pictures.values() for side in picture.sides]
     if (sides or asked.memory != "none") and max(sides, default=0) <= LARGEST_MAP:
         # Long steps need a steadier gradient, which a long run can afford.
         suited["num_envs"] = usual.num_envs * min(max(asked.steps // usual.steps, 1), 4)
     if task.kind == "vector":
         suited |= _for_a_batch(task, asked, given)
-    return suited | (WITH_PICTURES if task.observations.pictures else {})
+    return suited | (WITH_PICTURES if pictures else {})
 
 
 def _for_a_batch(task: Task, asked: Config, given: Layer) -> Layer:
@@ -56,7 +75,7 @@ def _for_a_batch(task: Task, asked: Config, given: Layer) -> Layer:
     if asked.memory == "none" and not task.observations.pictures:
         suited["rollout_steps"] = min(max(rows // given.get("num_envs", count), 16), 128)
         if asked.steps > Config().steps:
-            suited |= {"epochs": max(round(1e7 / asked.steps), 2), "refresh_advantages": False}
+            suited |= {"epochs": math.ceil(1e7 / asked.steps), "refresh_advantages": False}
             suited |= {"learning_rate": 1e-3}
     return suited
 
@@ -65,10 +84,12 @@ def complete(config: Config, task: Task, given: Layer) -> Settings:
     backend = _backend(config, task)
     if task.habits.why_alone and backend == "gymnasium":
         config = config.model_copy(update=_one_to_a_process(config, given))
+    if not (given.get("rollout_steps") or load_algorithm(config.algo).corrects_for_reuse):
+        most = max(config.steps // (FEWEST_ITERATIONS * config.num_envs), SHORTEST_ROLLOUT)
+        config = config.model_copy(update={"rollout_steps": min(config.rollout_steps, most)})
     defaults = {
         "workers": 0 if backend == "compiled" else _workers(config, task),
-        # Held noise finds sparse rewards, but on choices it can lock in a poor habit.
-        "noise_correlation": 0.0 if task.actions.categoricals else 0.95,
+        "noise_correlation": _noise_correlation(task),
         "eval_every": usual_eval_every(config.steps),
         "selection_episodes": 500,
     }
@@ -83,6 +104,14 @@ def complete(config: Config, task: Task, given: Layer) -> Settings:
     if isinstance(config.env, str):
         chosen["env"] = task.source.name
     return Settings.model_validate(dict(config) | chosen | {"backend": backend})
+
+
+def _noise_correlation(task: Task) -> float:
+    """Held noise finds a hidden reward. It spoils a first gait, and on a grid it walks into walls."""
+    if task.habits.ends_soon or not task.habits.reward_hidden:
+        return 0.0
+    is_physical = task.observations.feature_count == task.observations.reals > 0
+    return 0.9 * is_physical if task.actions.categoricals else 0.95
 
 
 def selects_on_twin(backend: str, config: Config) -> bool:

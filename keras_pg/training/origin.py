@@ -17,7 +17,7 @@ from keras_pg.settings.references import recorded_name
 from keras_pg.settings.traits import Is
 
 # The policy knows where the reward is, and a critic must catch up before it is moved.
-GENTLY = {"noise_correlation": 0.0, "std_decay": 1.0, "warm_up": 0.1}
+GENTLY = {"noise_correlation": 0.0, "std_decay": 1.0, "warm_up": 0.1, "reward_wait": 0.0}
 LEAST_COUNT = 100_000  # observations that the source's statistics count for
 
 

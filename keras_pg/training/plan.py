@@ -45,6 +45,7 @@ class Plan:
             config.normalise_observations,
             config.algorithm.critics,
             memory_size=0 if config.memory == "none" else config.memory_size,
+            normalised_layers=config.normalise_layers,
         )
 
     @property

@@ -34,6 +34,8 @@ def check_settings(config: Settings, task: Task) -> None:
         f"--trajectory-return is for reinforce, not {algo}. Leave it out.": (
             config.trajectory_return and algorithm.critics
         ),
+        f"{algo} takes the size of its steps from --max-kl, so with 0 it would learn nothing. "
+        "Leave it out, or use 0.01.": algorithm.step_rule != "descent" and not config.max_kl,
         "--q-target max needs a single Discrete action. Use --q-target sampled.": (
             config.q_target == "max" and not one_choice
         ),

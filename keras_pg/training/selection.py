@@ -1,8 +1,11 @@
 """Evaluations during a run, and the best policy that they have found."""
 
+import dataclasses
 import math
 import time
 from collections.abc import Callable, Sequence
+
+import numpy as np
 
 from keras_pg.collection.episodes import Episode, episode_metrics
 from keras_pg.collection.evaluation import Evaluator, Played
@@ -15,6 +18,7 @@ from keras_pg.training.trainer import Trainer
 
 SCORE = "evaluation/return"
 LEAST_SECONDS = 5  # that one evaluation may take; beyond that, as long as the training before it
+MOST_ROUNDS, SHARE_FOR_ROUNDS = 5, 0.1  # of the final, which may cost that share of the run's steps
 
 
 def scoring_seconds(max_seconds: float | None) -> float:
@@ -50,11 +54,16 @@ class Selection:
     def __call__(self, trainer: Trainer, metrics: dict[str, float]) -> None:
         if self.is_due():
             policy = trainer.policy()
-            metrics |= episode_metrics(self._play(policy), "evaluation")
+            episodes = self._play(policy)
+            metrics |= episode_metrics(episodes, "evaluation")
             self.looked_at = trainer.steps
-            if SCORE in metrics:
+            if episodes:
                 self.last = metrics[SCORE], trainer.steps
-                self._consider(Scored(policy, *self.last))
+                candidate, best = Scored(policy, *self.last), self.best
+                if best and self._needs_a_final(best, candidate, episodes):
+                    self.best = self._final(best, candidate, episodes)
+                else:
+                    self._consider(candidate)
 
     def reconsider(self, candidates: Sequence[Scored]) -> None:
         """Scores earlier policies again, since the environment may have been edited since."""
@@ -76,6 +85,28 @@ class Selection:
         if replacing or self.best is None or candidate.score >= self.best.score:
             self.best = candidate
 
+    def _needs_a_final(self, best: Scored, last: Scored, episodes: list[Episode]) -> bool:
+        """A few episodes cannot rank two good policies, least of all if each fails now and then."""
+        if self.twin or self.trainer.config.max_seconds or not self.trainer.stopping:
+            return False
+        noise = max(3 * _standard_error(_returns(episodes)), 0.1 * abs(best.score))
+        return (
+            len(episodes) > 1 and best.step < last.step and 0 < abs(last.score - best.score) < noise
+        )
+
+    def _final(self, best: Scored, last: Scored, episodes: list[Episode]) -> Scored:
+        """Both play rounds on new starts, until one is clearly ahead."""
+        cost = 2 * sum(episode.length * episode.agents for episode in episodes)
+        leads: list[float] = []
+        for round_ in range(min(int(SHARE_FOR_ROUNDS * last.step / cost), MOST_ROUNDS)):
+            evaluator = dataclasses.replace(self.evaluator, round=1 + round_)
+            with self.trainer.waiting(math.inf):
+                ours, theirs = (evaluator(x.policy, self.count).episodes for x in (last, best))
+            leads += (_returns(ours) - _returns(theirs)).tolist()
+            if round_ and abs(np.mean(leads)) > 3 * _standard_error(np.array(leads)):
+                break
+        return last if sum(leads) + len(episodes) * (last.score - best.score) >= 0 else best
+
     def _play(self, policy: Policy) -> list[Episode]:
         if self.twin:
             with self.trainer.at_rest, self.trainer.agent.acting_as(policy):
@@ -89,3 +120,11 @@ class Selection:
         if not played.back_test:  # later evaluations keep to the starts that there was time for
             self.count = 0 if played.out_of_time else len(played.episodes)
         return [] if played.out_of_time else played.episodes
+
+
+def _returns(episodes: Sequence[Episode]) -> np.ndarray:
+    return np.array([episode.total_reward for episode in episodes])
+
+
+def _standard_error(values: np.ndarray) -> float:
+    return float(values.std() / math.sqrt(len(values)))

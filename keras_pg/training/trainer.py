@@ -31,6 +31,7 @@ from keras_pg.settings.schedule import Dials, Schedule
 from keras_pg.training import memory
 from keras_pg.training.history import History
 from keras_pg.training.plan import Plan, make_plan
+from keras_pg.training.search import found_nothing
 
 
 class Trainer:
@@ -86,7 +87,6 @@ class Trainer:
             raise self._diverged()
         self.steps += collected.steps
         self.iterations += 1
-        metrics["policy/learning_rate"] = dials.learning_rate
         metrics |= episode_metrics(self.episodes)
         self.history.add(self.steps, metrics)
         return metrics
@@ -193,7 +193,15 @@ class Trainer:
             if problem := memory.shortage(self.agent.blueprint, config, length):
                 raise TrainingError(f"The episodes have grown long. {problem}")
             self._longest_batch = length
-        return update(collected.rollout, generator(config.seed, Stream.UPDATE, iteration), dials)
+        rollout, schedule = collected.rollout, self.schedule
+        self.schedule = schedule._replace(searching=False)
+        if schedule.may_wait(config) and found_nothing(rollout, self.task.actions.gaussians):
+            gave_up = bool(rollout.truncated.any())
+            self.schedule = schedule.finding_nothing(config, self.steps, collected.steps, gave_up)
+        if self.schedule.searching:
+            dials = dials.holding_the_policy()
+        metrics = update(rollout, generator(config.seed, Stream.UPDATE, iteration), dials)
+        return metrics | {"policy/learning_rate": dials.learning_rate}
 
     def _require_finite(self, arrays: Arrays) -> None:
         if not all(np.isfinite(array).all() for array in arrays.values()):

@@ -4,7 +4,7 @@ import hashlib
 import time
 from collections.abc import Callable, Iterator
 from contextlib import closing, suppress
-from itertools import islice
+from itertools import chain, islice
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -26,6 +26,8 @@ class Habits(NamedTuple):
     in_sequence: bool = False  # an episode may depend on those before it
     seems_fixed: bool = False  # no seed made a difference
     worlds_differ: bool = False  # copies disagree, though each repeats itself
+    reward_hidden: bool = False  # the same actions earned the same from every start
+    ends_soon: bool = False  # an episode ended in a trial
     behaviour: str = ""  # a digest of one trial, if it can be repeated
     seconds: float = 0.0  # for a reset and one step
 
@@ -34,7 +36,7 @@ class Probe:
     """The first reset and step must work. What goes wrong later is left for training to report."""
 
     def __init__(self, envs: Environments, actions: ActionEncoding) -> None:
-        self.envs, self.actions = envs, actions
+        self.envs, self.actions, self.saw_an_end = envs, actions, False
         self.seeds = reset_seeds(
             generator(0, Stream.CONSTRUCTION), Stream.CONSTRUCTION, 1 + OTHER_SEEDS
         )
@@ -67,8 +69,16 @@ class Probe:
         repeats = all(_alike(first, trial) for trial in again)
         counts = not trusted and self.counters != self._counters_after_reset
         others = self.seeds[1 : None if self.is_quick else 2]
-        fixed = repeats and all(_alike(first, self._run(self.envs, other)) for other in others)
-        habits = Habits(seems_fixed=fixed, in_sequence=counts or not repeats)
+        elsewhere = self._run(self.envs, others[0])
+        trials = chain([elsewhere], (self._run(self.envs, other) for other in others[1:]))
+        fixed = repeats and all(_alike(first, trial) for trial in trials)
+        rewards = (np.array(trial)[:, self.envs.encoding.width] for trial in (first, elsewhere))
+        habits = Habits(
+            seems_fixed=fixed,
+            in_sequence=counts or not repeats,
+            reward_hidden=_alike(*rewards),
+            ends_soon=self.saw_an_end,
+        )
         if trusted:
             return habits
         digest = _digest(first) if self.is_quick else ""
@@ -116,7 +126,8 @@ class Probe:
             ]
             yield np.concatenate([envs.inputs["numbers"][0], reward[:1], *rest])
             samples = _random_samples(self.actions, rng, envs.count, envs.inputs.get("mask"))
-            reward = envs.step(self.actions.decode(numpy_ops, samples)).rewards
+            _, reward, _, ends, _ = envs.step(self.actions.decode(numpy_ops, samples))
+            self.saw_an_end |= bool(ends)
 
 
 def _random_samples(
@@ -131,7 +142,7 @@ def _random_samples(
     return np.column_stack([reals, *choices]).astype(np.float32)
 
 
-def _alike(one: Trial, other: Trial) -> bool:
+def _alike(one: Trial | np.ndarray, other: Trial | np.ndarray) -> bool:
     return np.allclose(one, other, rtol=1e-5, atol=0)
 
 
