@@ -1,11 +1,12 @@
 """Draws the docs' learning curves and the trained car from the benchmarks' runs."""
 
+from contextlib import closing
 from pathlib import Path
 
 from scores import CAR, runs_of
 
 from keras_pg.runs.plots.curves import curves_figure
-from keras_pg.runs.video import short_clip
+from keras_pg.runs.video import Studio
 from keras_pg.training.reopening import reopen_policy
 
 IMAGES = Path(__file__).parent.parent / "docs" / "images"
@@ -16,7 +17,10 @@ if __name__ == "__main__":
     headline.savefig(IMAGES / "learning-curve.png")
 
     policy, task, _ = reopen_policy(runs[0].path, {}, None)
-    (IMAGES / "car.gif").write_bytes(short_clip(policy, task, 0, runs[0].summary["length_mean"]))
+    with closing(Studio()) as studio:
+        (IMAGES / "car.gif").write_bytes(
+            studio.clip(policy, task, 0, runs[0].summary["length_mean"])
+        )
 
     panels = {CAR: runs_of("family-car"), "CartPole-v1": runs_of("family-cart-pole")}
     family = curves_figure(panels, "episode/return")

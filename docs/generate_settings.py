@@ -4,10 +4,10 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from keras_pg.algorithms import ALGORITHMS
-from keras_pg.cli.flags import choices_of, default_of
+from keras_pg.cli.flags import choices_of, default_of, sections
 from keras_pg.settings.config import Config
-from keras_pg.settings.layering import flag
-from keras_pg.training.choices import SHORT_WITH_MEMORY, WITH_MEMORY, WITH_PICTURES
+from keras_pg.settings.layering import defaults_of, flag
+from keras_pg.training import choices
 
 PAGE = Path(__file__).with_name("settings.md")
 INTRODUCTION = """\
@@ -19,7 +19,7 @@ Each setting is a flag, a key of a `--config` file (`learning_rate = 1e-3`), and
 `keras_pg.train` and `keras_pg.Config`. Later layers win:
 
 1. the general defaults below;
-2. where no preset applies, those that follow from the task (see the end);
+2. those that follow from the task (see the end);
 3. the algorithm's defaults;
 4. the preset for the environment and algorithm, in `keras_pg/settings/presets/`;
 5. `--config`, a UTF-8 TOML file, with or without a byte-order mark;
@@ -35,41 +35,40 @@ SUITED = """
 
 | With | Defaults |
 |---|---|
-| fewer than 1M steps | both rates times √(1M / steps), up to 3.3 times |
-| `--memory gru` | {memory}, `epochs` 4 |
+| fewer than 1M steps | both rates times ∛(1M / steps), up to 2.2 times |
+| 1M steps or more | `rollout_steps` 128, or 256 with over 64 real inputs; `minibatches` 8 |
+| one step on each batch | rollouts short enough for 300 iterations, down to 16 steps |
+| a reward that the first steps do not show | [held noise](algorithms.md#exploration) |
+| several agents | {agents} |
+| memory or a picture | {passes} |
+| `--memory gru` | {memory}, `epochs` 4, `minibatches` 4 |
 | that, and fewer than 1M steps | {short}; more epochs and minibatches; a lower γ |
-| a picture | {pictures} |
+| a picture | {pictures}, `minibatches` 8 |
 | memory or a board, and no larger picture | 16 environments for each 1M steps, up to 64 |
 | a `VectorEnv` | see [batched simulators](environments.md#batched-simulators) |
 """
-FIRST_OF_SECTION = {
-    "env": "Environment",
-    "algo": "Algorithm",
-    "hidden_sizes": "Networks and exploration",
-    "num_envs": "One iteration",
-    "eval_every": "Evaluation",
-    "run_dir": "The run",
-}
 
 
 def page() -> str:
     lines = [INTRODUCTION.rstrip()]
-    for name, field in Config.model_fields.items():
-        if name in FIRST_OF_SECTION:
-            lines += ["", f"## {FIRST_OF_SECTION[name]}", "", "| Flag | Default | Meaning |"]
-            lines.append("|---|---|---|")
-        choices = ", ".join(f"`{c}`" for c in choices_of(field))
-        meaning = f"{choices}. {field.description}" if choices else field.description
-        lines.append(f"| `{flag(name)}` | {default_of(field)} | {meaning} |")
+    for title, names in sections().items():
+        lines += ["", f"## {title}", "", "| Flag | Default | Meaning |", "|---|---|---|"]
+        for name in names:
+            field = Config.model_fields[name]
+            options = ", ".join(f"`{c}`" for c in choices_of(field))
+            meaning = f"{options}. {field.description}" if options else field.description
+            lines.append(f"| `{flag(name)}` | {default_of(field)} | {meaning} |")
     lines += ["", "## The algorithms' defaults", "", "| `--algo` | Differs from the above in |"]
     lines.append("|---|---|")
     for name, algorithm in ALGORITHMS.items():
-        lines.append(f"| `{name}` | {listed(algorithm.defaults) or 'nothing'} |")
+        lines.append(f"| `{name}` | {listed(defaults_of(algorithm)) or 'nothing'} |")
     lines.append(
         SUITED.format(
-            memory=listed(WITH_MEMORY),
-            short=listed(SHORT_WITH_MEMORY),
-            pictures=listed(WITH_PICTURES),
+            agents=listed(choices.SEVERAL_AGENTS),
+            passes=listed(choices.FEW_PASSES),
+            memory=listed(choices.WITH_MEMORY),
+            short=listed(choices.SHORT_WITH_MEMORY),
+            pictures=listed(choices.WITH_PICTURES),
         )
     )
     return "\n".join(lines)

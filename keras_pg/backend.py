@@ -7,7 +7,9 @@ from contextlib import contextmanager, suppress
 from functools import cache
 from typing import Any, TypeAlias
 
+from keras_pg import compile_cache
 from keras_pg.errors import UsageError
+from keras_pg.version import __version__
 
 __all__ = ["Tensor", "Traced", "compiled", "device_of", "keras", "start", "take_over", "tf"]
 
@@ -57,6 +59,8 @@ Tensor: TypeAlias = tf.Tensor
 # The traced code has no Python branches on tensors, and AutoGraph would slow the start.
 compiled = tf.function(jit_compile=True, autograph=False)
 
+_xla_settings: dict[str, str] = {}  # environment variables, which XLA reads once
+
 
 def start(threads: int | None) -> int:
     """Gives the threads that TensorFlow uses. It takes a wish only before its first operation."""
@@ -66,15 +70,21 @@ def start(threads: int | None) -> int:
             pools.set_intra_op_parallelism_threads(threads)
             pools.set_inter_op_parallelism_threads(threads)
     _start_xla()
+    return _threads()
+
+
+def _threads() -> int:
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return pools.get_intra_op_parallelism_threads() or cores or 1
+    return tf.config.threading.get_intra_op_parallelism_threads() or cores or 1
 
 
 def take_over(device: str) -> None:
     """What only a program that owns its process may do."""
     gc.freeze()  # or the collector would scan TensorFlow's million objects again and again
     if device == "cpu":
-        with suppress(RuntimeError):
+        if "TF_XLA_FLAGS" not in os.environ and not _start_xla.cache_info().currsize:
+            _xla_settings["TF_XLA_FLAGS"] = compile_cache.xla_flags()
+        with suppress(RuntimeError), _environment(**_xla_settings):
             tf.config.set_visible_devices([], "GPU")
 
 
@@ -92,8 +102,9 @@ def device_of(kind: str) -> str:
 def _start_xla() -> None:
     """XLA reads its flags once. It aborts on one that it lacks, hence the versions."""
     known = tf.__version__.startswith(("2.21.", "2.22."))
-    flags = os.environ.get("XLA_FLAGS", "--xla_cpu_prefer_vector_width=512" if known else "")
-    with _environment(XLA_FLAGS=flags), tf.device("CPU:0"):
+    widest = "--xla_cpu_prefer_vector_width=512" if known else ""
+    _xla_settings["XLA_FLAGS"] = os.environ.get("XLA_FLAGS", widest)
+    with _environment(**_xla_settings), tf.device("CPU:0"), compile_cache.compiling(None):
         compiled(lambda value: -value)(tf.constant(1.0))
 
 
@@ -116,11 +127,13 @@ class Traced:
         with tf.device(self.device):
             tensors = [tf.constant(array) for array in tf.nest.flatten(arguments)]
             shapes = tuple(tensor._shape_tuple() for tensor in tensors)
-            if shapes not in self._calls:
-                self._calls[shapes] = self._bind(
-                    tf.nest.pack_sequence_as(arguments, tensors), shapes
-                )
-            return self._calls[shapes](tensors)
+            if shapes in self._calls:
+                return self._calls[shapes](tensors)
+            call = self._bind(tf.nest.pack_sequence_as(arguments, tensors), shapes)
+            compiler = __version__, tf.__version__, _xla_settings.get("XLA_FLAGS"), _threads()
+            with compile_cache.compiling(repr((self.key, shapes, compiler)) if self.key else None):
+                self._calls[shapes] = call
+                return call(tensors)
 
     def _bind(self, arguments: Sequence[Any], shapes: Hashable) -> Callable[[list[Tensor]], Any]:
         handles = [variable.handle for variable in self.variables]

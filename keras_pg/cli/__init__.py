@@ -1,6 +1,7 @@
 """The command line. A command imports what it needs only after its flags have been read."""
 
 import importlib
+import os
 import signal
 import sys
 from collections.abc import Sequence
@@ -48,6 +49,10 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
         _fail(interruption.exit_status, str(interruption))
     except KeyboardInterrupt:
         _fail(130, "Interrupted.")
+    except BrokenPipeError:
+        if not {"-h", "--help"} & set(rest):
+            raise
+        os._exit(0)  # the help's reader, such as `head`, has had enough
     sys.exit(0)
 
 

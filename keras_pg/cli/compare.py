@@ -2,7 +2,7 @@ from pathlib import Path
 
 import tyro
 
-from keras_pg.cli.flags import Flags, before_training, given, require_count
+from keras_pg.cli.flags import Flags, before_training, given_in, require_count
 from keras_pg.errors import TrainingError, UsageError
 from keras_pg.settings.layering import Layer, override, read_layer, validate
 
@@ -22,13 +22,13 @@ def command(
         seeds: How many seeds, counted from --seed.
         jobs: Runs at a time; by default one per core, as far as memory allows.
     """
-    flags = given(**vars(settings))
+    flags = given_in(settings)
     require_count("--seeds", seeds)
     layers = variants_of([file for files in config for file in files], algos, flags)
 
     from keras_pg.experiments.compare import compare, experiment_folder, on_one_grid, seed_folder
     from keras_pg.experiments.figures import comparison_figure, save_figure
-    from keras_pg.experiments.jobs import as_begun, plan_variant, record_given
+    from keras_pg.experiments.jobs import plan_variant, taken_up
     from keras_pg.experiments.results import table
     from keras_pg.experiments.runners import how_to_go_on, open_runner
     from keras_pg.runs.folder import Run
@@ -41,10 +41,7 @@ def command(
     first = next(iter(plans.values()))
     folder = experiment_folder(first, flags.get("run_dir"), "compare")
     for label, layer in layers.items():
-        runs = seed_folder(folder, label, 0).parent
-        record_given(layer, runs)
-        if (continued := as_begun(layer, runs)) != layer:
-            plans[label] = plan_variant(continued)
+        plans[label] = taken_up(plans[label], layer, seed_folder(folder, label, 0).parent)
     plans = on_one_grid(plans, [label for label in layers if "eval_every" in layers[label]])
     chosen = range(first.config.seed, first.config.seed + seeds)
     most = min(plan.runs_that_fit for plan in plans.values())

@@ -15,6 +15,26 @@ from keras_pg.settings.config import Config, names_of, traits_of
 from keras_pg.settings.layering import Layer, flag, validate
 from keras_pg.settings.traits import Is, Shown
 
+FIRST_NEEDED = "env", "algo", "steps", "seed", "memory", "run_dir"
+FIRST_OF_SECTION = {
+    "env": "Environment",
+    "algo": "Algorithm",
+    "hidden_sizes": "Networks and exploration",
+    "num_envs": "One iteration",
+    "eval_every": "Evaluation",
+    "run_dir": "The run",
+}
+
+
+def sections() -> dict[str, list[str]]:
+    """The settings under each heading of the help and of the reference."""
+    found: dict[str, list[str]] = {}
+    for name in Config.model_fields:
+        if name in FIRST_OF_SECTION:
+            names = found[FIRST_OF_SECTION[name]] = []
+        names.append(name)
+    return found
+
 
 def default_of(field: FieldInfo) -> str:
     if isinstance(field.default, tuple):
@@ -40,20 +60,33 @@ def _as_flag(name: str, with_default: bool) -> tuple[str, Any, Any]:
     return name, Annotated[kind | None, tyro.conf.DisallowNone, described], None
 
 
-def _group(title: str, remark: str, names: Iterable[str], with_default: bool) -> Any:
-    fields = [_as_flag(name, with_default) for name in names]
-    group = dataclasses.make_dataclass(title, fields, namespace={"__doc__": remark})
+def _group(remark: str, fields: Iterable[Any]) -> Any:
+    group = dataclasses.make_dataclass("Group", fields, namespace={"__doc__": remark})
     return tyro.conf.OmitArgPrefixes[group]  # type: ignore[misc, valid-type]
+
+
+def _in_sections() -> Any:
+    remark = "Most runs need only these. The algorithm, task and preset may change any default."
+    groups = [("main", _group(remark, [_as_flag(name, True) for name in FIRST_NEEDED]))]
+    for title, names in sections().items():
+        fields = [_as_flag(name, True) for name in names if name not in FIRST_NEEDED]
+        groups.append((title.lower().replace(" ", "_"), _group(" ", fields)))
+    return Annotated[_group(" ", groups), tyro.conf.arg(name="")]
 
 
 if typing.TYPE_CHECKING:
     Flags = Any
     EnvironmentFlags = Any
 else:
-    _REMARK = "The algorithm and the environment's preset may change a default."
-    Flags = _group("Settings", _REMARK, Config.model_fields, True)
-    _REMARK = "By default, as in the run. Keyword arguments are laid over the run's."
-    EnvironmentFlags = _group("Environment", _REMARK, names_of(Is.ENVIRONMENT), False)
+    Flags = _in_sections()
+    EnvironmentFlags = _group(
+        "By default, as in the run. Keyword arguments are laid over the run's.",
+        [_as_flag(name, False) for name in names_of(Is.ENVIRONMENT)],
+    )
+
+
+def given_in(sections: Flags) -> Layer:
+    return given(**{n: v for group in vars(sections).values() for n, v in vars(group).items()})
 
 
 def given(**values: Any) -> Layer:

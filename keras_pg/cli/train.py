@@ -2,7 +2,7 @@ import os
 import sys
 from pathlib import Path
 
-from keras_pg.cli.flags import Flags, before_training, given
+from keras_pg.cli.flags import Flags, before_training, given_in
 from keras_pg.training.interrupts import Patience
 
 THREADS = 2  # more only slow networks this small down
@@ -15,7 +15,7 @@ def command(settings: Flags, config: Path | None = None, resume: Path | None = N
         config: A TOML file of settings, keyed by the flags' names with underscores.
         resume: A run's folder to continue, to a larger total if --steps gives one.
     """
-    flags = given(**vars(settings))
+    flags = given_in(settings)
 
     from keras_pg.training.api import execute, prepare
     from keras_pg.training.display import Display

@@ -1,6 +1,6 @@
 from pathlib import Path
 
-from keras_pg.cli.flags import Flags, before_training, given, require_count
+from keras_pg.cli.flags import Flags, before_training, given_in, require_count
 from keras_pg.errors import UsageError, command_line
 from keras_pg.settings.layering import override, read_layer
 
@@ -22,14 +22,14 @@ def command(
         confirm_seeds: Fresh seeds on which the three leaders meet the defaults.
         jobs: Runs at a time; by default one per core, as far as memory allows.
     """
-    layers = read_layer(config.expanduser()) if config else {}, given(**vars(settings))
+    layers = read_layer(config.expanduser()) if config else {}, given_in(settings)
     fixed, named = override(*layers), {name for layer in layers for name in layer}
     named &= set(fixed)
     require_count("--trials", trials)
     require_count("--confirm-seeds", confirm_seeds)
 
     from keras_pg.experiments.compare import experiment_folder
-    from keras_pg.experiments.jobs import as_begun, plan_variant, record_given
+    from keras_pg.experiments.jobs import plan_variant, taken_up
     from keras_pg.experiments.results import table
     from keras_pg.experiments.runners import open_runner
     from keras_pg.experiments.search_space import default_space, read_space
@@ -41,9 +41,7 @@ def command(
     with before_training():
         plan = plan_variant({"seed": 100} | fixed)  # leaves the low seeds fresh for `train`
     folder = experiment_folder(plan, fixed.get("run_dir"), "tune")
-    record_given(fixed, defaults := folder / "confirm" / "defaults")
-    if (continued := as_begun(fixed, defaults)) != fixed:
-        plan = plan_variant({"seed": 100} | continued)
+    plan = taken_up(plan, fixed, folder / "confirm" / "defaults")
     free = {k: v for k, v in (default_space(plan) | overrides).items() if k not in named}
     if not free:
         raise UsageError(

@@ -28,7 +28,14 @@ def plan_variant(settings: Layer) -> Plan:
     return make_plan(SHARING_THE_MACHINE | {"workers": 0} | alone)
 
 
-def as_begun(settings: Layer, runs: Path) -> Layer:
+def taken_up(plan: Plan, settings: Layer, runs: Path) -> Plan:
+    """`plan`, which was made from `settings`, as the runs in this folder must go on."""
+    _record_given(settings, runs)
+    continued = _as_begun(settings, runs)
+    return plan if continued == settings else plan_variant({"seed": plan.config.seed} | continued)
+
+
+def _as_begun(settings: Layer, runs: Path) -> Layer:
     """What no command gave stays as the runs in this folder have it, whatever is now the default.
 
     A setting that was given then and is not now takes its default, and so is refused.
@@ -43,7 +50,7 @@ def as_begun(settings: Layer, runs: Path) -> Layer:
     return merge(kept, settings)
 
 
-def record_given(settings: Iterable[str], runs: Path) -> None:
+def _record_given(settings: Iterable[str], runs: Path) -> None:
     if not any(runs.glob("*/config.toml")):
         with writing_to(runs):
             runs.mkdir(parents=True, exist_ok=True)

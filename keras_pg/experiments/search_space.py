@@ -35,6 +35,9 @@ def default_space(plan: Plan) -> Space:
         "entropy_bonus": [0.0, 0.001, 0.01],
         "noise_correlation": [0.0, 0.5, 0.9],
     }
+    if algorithm.step_rule == "natural-gradient":
+        del space["learning_rate"]
+        space["max_kl"] = Range(low=3e-3, high=0.1, log=True)
     if config.final_entropy_bonus:  # a preset's, to which the bonus above would climb
         space["final_entropy_bonus"] = [0.0]
     if algorithm.critics:

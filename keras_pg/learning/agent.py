@@ -4,6 +4,7 @@ import dataclasses
 import math
 from collections.abc import Hashable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -66,7 +67,7 @@ class Agent:
             self.assign({"policy/log_std_offset": [offset] * size})
 
     def acting_weights(self) -> Arrays:
-        return self._arrays("policy")
+        return {name: x.numpy() for name, x in self._read_acting().items()} | self.constants
 
     def snapshot(self) -> Policy:
         """A NumPy copy of what acting needs, and of V(s) where one observation decides it."""
@@ -91,6 +92,13 @@ class Agent:
         shared = (key, settings, self.blueprint.to_json()) if key and settings else None
         own = [variable.value for variable in self.variables.values()]
         return Traced(function, [*own, *others], shared, self.device)
+
+    @cached_property
+    def _read_acting(self) -> Traced:
+        """One call for all the variables costs what reading two of them does."""
+        values = {name: variable.value for name, variable in self.parts["policy"].items()}
+        read = tf.function(lambda: tf.nest.map_structure(tf.identity, values), autograph=False)
+        return self.traced(read, "read")
 
     def _arrays(self, *roles: str) -> Arrays:
         named = (item for role in roles for item in self.parts[role].items())

@@ -45,19 +45,19 @@ class Soap(keras.optimizers.Optimizer):
                 product = tf.tensordot(gradient, gradient, [[1 - axis], [1 - axis]])
                 side.covariance.assign_add((1 - self.beta_2) * (product - side.covariance))
         axes = [side.axes if side else None for side in sides]
-        rotated = rotate(gradient, *axes)
+        rotated = rotate(gradient, axes)
         momentum.assign_add((1 - self.beta_1) * (rotated - momentum))
         velocity.assign_add((1 - self.beta_2) * (tf.square(rotated) - velocity))
         rate = learning_rate * tf.sqrt(1 - self.beta_2**count) / (1 - self.beta_1**count)
         step = rate * momentum / (tf.sqrt(velocity) + self.epsilon)
-        self.assign_sub(variable, rotate(step, *axes, back=True))
+        self.assign_sub(variable, rotate(step, axes, back=True))
 
     def realign(self) -> None:
         """Finds the axes again, and carries the moments over. XLA is slow at this."""
         for (momentum, velocity), sides in zip(self.moments, self.sides, strict=True):
             turns = [_turn(side) if side else None for side in sides]
-            momentum.assign(rotate(momentum, *turns))
-            velocity.assign(rotate(velocity, *(t if t is None else tf.square(t) for t in turns)))
+            momentum.assign(rotate(momentum, turns))
+            velocity.assign(rotate(velocity, [t if t is None else tf.square(t) for t in turns]))
 
     def get_config(self) -> dict[str, Any]:
         own = {"beta_1": self.beta_1, "beta_2": self.beta_2, "epsilon": self.epsilon}
@@ -73,8 +73,9 @@ class Soap(keras.optimizers.Optimizer):
         )
 
 
-def rotate(matrix: Tensor, left: Any, right: Any, back: bool = False) -> Tensor:
+def rotate(matrix: Tensor, axes: list[Any], back: bool = False) -> Tensor:
     """Lᵀ M R, or L M Rᵀ on the way back. None stands for the identity."""
+    left, right = axes
     if left is not None:
         matrix = tf.matmul(left, matrix, transpose_a=not back)
     return matrix if right is None else tf.matmul(matrix, right, transpose_b=back)

@@ -30,7 +30,12 @@ class Student:
             variable.path: variable for owner in owners for variable in owner.variables
         }
         self._soaps = [d.optimizer for d in self.descents if isinstance(d.optimizer, Soap)]
-        realign = tf.function(lambda: [soap.realign() for soap in self._soaps], autograph=False)
+
+        @tf.function(autograph=False)
+        def realign() -> None:
+            for soap in self._soaps:
+                soap.realign()
+
         self._realign = agent.traced(realign, "realign", self.all_variables())
 
     def all_variables(self) -> list[tf.Variable]:

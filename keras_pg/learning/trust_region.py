@@ -65,7 +65,7 @@ def line_search(
         return tf.where(found, share, SHRINK * share), found
 
     share, found = tf.while_loop(
-        lambda _, found: ~found, attempt, (1.0, False), maximum_iterations=MOST_TRIES
+        lambda _, found: tf.logical_not(found), attempt, (1.0, False), maximum_iterations=MOST_TRIES
     )
     assign_vector(variables, start + tf.where(found, share, 0.0) * move)
 

@@ -134,17 +134,22 @@ def _in_a_window(env: gym.Env[Any, Any]) -> gym.Env[Any, Any]:
     return gym.wrappers.HumanRendering(env)
 
 
-def short_clip(policy: Policy, task: Task, seed: int, expected_steps: float) -> bytes:
-    """A small GIF, made in a process of its own so that a renderer's crash stays there."""
-    child = Child()
-    try:
-        child.submit(_prepare_child).result()
-        gif: bytes = child.submit(_clip, policy, task, seed, expected_steps).result(
-            4 * CLIP_SECONDS
-        )
+class Studio:
+    """A process of its own, so that a renderer's crash stays there. It starts in the background."""
+
+    def __init__(self) -> None:
+        self.child = Child()
+        self.ready = self.child.submit(_prepare_child)
+
+    def clip(self, policy: Policy, task: Task, seed: int, expected_steps: float) -> bytes:
+        """A small GIF."""
+        self.ready.result()
+        job = self.child.submit(_clip, policy, task, seed, expected_steps)
+        gif: bytes = job.result(4 * CLIP_SECONDS)
         return gif
-    finally:
-        child.close(kill=True)
+
+    def close(self) -> None:
+        self.child.close(kill=True)
 
 
 def _prepare_child() -> None:

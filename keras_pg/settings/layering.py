@@ -10,7 +10,7 @@ from typing import Any
 import tomli_w
 from pydantic import ValidationError
 
-from keras_pg.algorithms import ALGORITHMS, NATURAL_STEPS, ONE_STEP_PER_BATCH
+from keras_pg.algorithms import ALGORITHMS, NATURAL_STEPS, ONE_STEP_PER_BATCH, Algorithm
 from keras_pg.errors import UsageError, did_you_mean
 from keras_pg.settings.config import Config, names_of, traits_of
 from keras_pg.settings.references import is_reference, load_algorithm
@@ -126,15 +126,18 @@ def algorithm_of(given: Layer, env_id: str | None) -> Any:
     return given.get("algo", presets_of(env_id).get("algo", Config.model_fields["algo"].default))
 
 
+def defaults_of(row: Algorithm) -> Layer:
+    # Many steps on one batch would be steps on another policy's data.
+    cautious = {} if row.corrects_for_reuse else ONE_STEP_PER_BATCH
+    natural = NATURAL_STEPS if row.step_rule == "natural-gradient" else {}
+    layer = {**cautious, **natural, **row.defaults}
+    return validate(layer, lambda name: f"{name} in the algorithm's defaults")
+
+
 def resolve(given: Layer, env_id: str | None, suited: Layer | None = None) -> Config:
     """Fills in what was not given. `suited` holds the defaults that follow from the spaces."""
     algo = algorithm_of(given, env_id)
-    row = load_algorithm(algo)
-    # Many steps on one batch would be steps on another policy's data.
-    cautious = {} if row.corrects_for_reuse else ONE_STEP_PER_BATCH
-    if row.step_rule == "natural-gradient":
-        cautious = cautious | NATURAL_STEPS
-    own = validate({**cautious, **row.defaults}, lambda name: f"{name} in the algorithm's defaults")
+    own = defaults_of(load_algorithm(algo))
     preset = presets_of(env_id).get(algo, {})
     given = {name: value for name, value in given.items() if value is not None}
     general = {name: value for name, value in Config() if value is not None}

@@ -17,17 +17,19 @@ from keras_pg.settings.references import load_algorithm
 # Below this many steps per worker and iteration, messages cost more than a second core saves.
 STEPS_WORTH_A_WORKER = 256
 MOST_HASTE = 10 / 3
+WIDE = 64  # inputs; the weights of more need more rows
 FEWEST_ITERATIONS, SHORTEST_ROLLOUT = 300, 16  # for a row that takes one step on each batch
 # A pass over windows or pictures costs many over numbers, so there are fewer, with longer steps.
 FEW_PASSES = PLAIN | {"rollout_steps": 128, "learning_rate": 1e-3}
 WITH_MEMORY = {"gamma": 0.995, "critic_learning_rate": 3e-3}
 SHORT_WITH_MEMORY = {"gae_lambda": 0.85, "initial_std": 1.0, "warm_up": 0.1, "noise_fade": 0.15}
 WITH_PICTURES = {"epochs": 3, "refresh_advantages": False, "gamma": 0.99}
-# The others' doings blur a distant reward, and each batch is as many times larger as there are agents.
+# The others' doings blur a distant reward, and each agent adds its rows to the batch.
 SEVERAL_AGENTS = {
     "gamma": 0.95,
     "gae_lambda": 0.8,
     "hidden_sizes": (128, 128),
+    "rollout_steps": 64,
     "epochs": 6,
     "minibatches": 6,
     "learning_rate": 1.5e-3,
@@ -44,8 +46,8 @@ def suited_to(task: Task, given: Layer) -> Layer:
         name: float(f"{haste ** (1 if pictures else 2 / 3) * getattr(usual, name):.2g}")
         for name in ("learning_rate", "critic_learning_rate")
     }
-    if asked.steps > 2 * usual.steps:
-        suited |= {"rollout_steps": 128, "minibatches": 8}
+    if asked.steps >= usual.steps:  # a long one is held back by the noise in each
+        suited |= {"rollout_steps": 128 * (1 + (task.observations.reals > WIDE)), "minibatches": 8}
     if task.agents > 1:
         suited |= SEVERAL_AGENTS
     if pictures:
@@ -107,7 +109,7 @@ def complete(config: Config, task: Task, given: Layer) -> Settings:
 
 
 def _noise_correlation(task: Task) -> float:
-    """Held noise finds a hidden reward. It spoils a first gait, and on a grid it walks into walls."""
+    """Held noise finds a hidden reward. It spoils a first gait, and on a grid it hits walls."""
     if task.habits.ends_soon or not task.habits.reward_hidden:
         return 0.0
     is_physical = task.observations.feature_count == task.observations.reals > 0

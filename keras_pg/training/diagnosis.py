@@ -4,6 +4,7 @@ import numpy as np
 
 from keras_pg.runs.metrics import Row, curve
 from keras_pg.settings.config import Settings
+from keras_pg.settings.layering import flag
 
 FEWEST_ROWS = 9
 
@@ -37,8 +38,9 @@ def diagnose(rows: list[Row], config: Settings, solved_at: float | None) -> list
     elif len(entropy) and not len(std) and entropy[len(entropy) // 3] < 0.02 * entropy[0]:
         advice.append("The policy stopped trying other actions early.")
     if advice:
-        bonus, rate = max(3 * config.entropy_bonus, 0.02), config.learning_rate / 3
-        advice[0] += f" Try --entropy-bonus {bonus:.2g}, or --learning-rate {rate:.2g}."
+        size = "learning_rate" if config.algorithm.step_rule == "descent" else "max_kl"
+        bonus, smaller = max(3 * config.entropy_bonus, 0.02), getattr(config, size) / 3
+        advice[0] += f" Try --entropy-bonus {bonus:.2g}, or {flag(size)} {smaller:.2g}."
     elif len(fit) and np.median(fit[len(fit) // 2 :]) < 0.1:
         advice.append(
             "The critic explains almost nothing of the returns. Try --critic-learning-rate "

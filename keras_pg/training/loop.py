@@ -4,10 +4,11 @@ import errno
 import json
 import math
 import time
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, contextmanager, suppress
 
 from keras_pg.collection.calls import calls_from
+from keras_pg.collection.pools.processes import can_start_processes
 from keras_pg.errors import Diverged, TrainingError, UsageError
 from keras_pg.policy.inference import Policy
 from keras_pg.runs import checkpoints
@@ -15,7 +16,7 @@ from keras_pg.runs.checkpoints import Checkpoint, Clock
 from keras_pg.runs.export import export
 from keras_pg.runs.files import write_text
 from keras_pg.runs.metrics import read_rows
-from keras_pg.runs.video import short_clip
+from keras_pg.runs.video import Studio
 from keras_pg.training.callbacks import load_callbacks
 from keras_pg.training.display import Display
 from keras_pg.training.interrupts import Abandoned, Interrupted, Patience
@@ -105,11 +106,13 @@ class Loop:
         self.conclude(*exported)
 
     def conclude(self, policy: Policy, step: int) -> None:
-        summary = summarise(
-            self.trainer, self.run, policy, step, self.selection, self.stopwatch, self.display
-        )
-        write_text(self.run.summary_file, json.dumps(summary, indent=2) + "\n")
-        self.add_clip(policy, summary["length_mean"])
+        with self.studio() as studio:
+            summary = summarise(
+                self.trainer, self.run, policy, step, self.selection, self.stopwatch, self.display
+            )
+            write_text(self.run.summary_file, json.dumps(summary, indent=2) + "\n")
+            if studio and not self.signals.received:
+                self.add_clip(studio, policy, summary["length_mean"])
         self.display.finished(self.run, self.config, summary, policy.blueprint)
 
     def pick_up(self) -> None:
@@ -185,12 +188,18 @@ class Loop:
         self.save_and_export()
         self.signals.leave(self.abandonment())
 
-    def add_clip(self, policy: Policy, length: float) -> None:
-        task = self.launch.plan.eval_task
-        if not self.config.video or "rgb_array" not in task.render_modes or self.signals.received:
-            return
+    @contextmanager
+    def studio(self) -> Iterator[Studio | None]:
+        renders = "rgb_array" in self.launch.plan.eval_task.render_modes
+        if self.config.video and renders and can_start_processes():
+            with closing(Studio()) as studio:
+                yield studio
+        else:
+            yield None
+
+    def add_clip(self, studio: Studio, policy: Policy, length: float) -> None:
         try:
-            gif = short_clip(policy, task, self.config.seed, length)
+            gif = studio.clip(policy, self.launch.plan.eval_task, self.config.seed, length)
             self.journal.events.clip(self.trainer.steps, gif)
         except Exception as error:  # everything that matters is saved by now
             self.display.note(

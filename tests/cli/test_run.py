@@ -70,7 +70,7 @@ def test_tensorboard_and_the_csv_hold_the_same_curves(run):
     assert "weights/policy_mean/kernel" in events.Tags()["histograms"]
     assert events.Images("policy/clip")[0].encoded_image_string.startswith(b"GIF")
     assert events.PluginTagToContent("hparams")
-    assert b"gamma = 1" in events.Tensors("settings")[0].tensor_proto.string_val[0]
+    assert b"input_gain = 3" in events.Tensors("settings")[0].tensor_proto.string_val[0]
     rows = list(csv.DictReader((run / "metrics.csv").read_text().splitlines()))
     for tag in TAGS:
         stored = [(int(row["step"]), float(row[tag])) for row in rows if row[tag]]

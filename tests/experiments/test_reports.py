@@ -13,7 +13,7 @@ from matplotlib.figure import Figure
 from keras_pg.errors import UsageError
 from keras_pg.experiments import study as studies
 from keras_pg.experiments.compare import on_one_grid
-from keras_pg.experiments.jobs import as_begun, plan_variant
+from keras_pg.experiments.jobs import _as_begun, plan_variant
 from keras_pg.experiments.results import Outcome, summarise, table
 from keras_pg.experiments.runners import open_runner
 from keras_pg.experiments.statistics import interquartile_interval
@@ -90,9 +90,9 @@ def test_a_comparison_grows_as_it_began_but_not_across_an_edit_or_a_dropped_flag
     file.write_text("from environments import Signal\nclass Plant(Signal):\n    rate = 1\n")
     settings = BRIEF | {"env": f"{file}:Plant", "seeds": 1, "run_dir": "out", "jobs": 1}
     assert cli("compare", *flags(settings), "--gamma", 0.5)[0] == 0
-    assert "--gamma 0.995 conflicts" in cli("compare", *flags(settings))[2]
+    assert "--gamma 0.993 conflicts" in cli("compare", *flags(settings))[2]
     first = plan_variant(given := BRIEF | {"env": settings["env"], "gamma": 0.5})
-    longer = as_begun(given | {"steps": 10**6}, Path("out/ppo"))
-    assert plan_variant(longer).config.learning_rate == first.config.learning_rate == 1e-3
+    longer = _as_begun(given | {"steps": 10**6}, Path("out/ppo"))
+    assert plan_variant(longer).config.learning_rate == first.config.learning_rate == 8.9e-4
     file.write_text(file.read_text().replace("1", "2"))
     assert "has been edited" in cli("compare", *flags(settings), "--gamma", 0.5)[2]

@@ -99,6 +99,7 @@ def test_each_loss_reaches_only_its_own_network(algo):
 def fitted(env, algo, **settings):
     """Critics trained on a policy that stays uniform."""
     frozen = {"learning_rate": 1e-12, "critic_learning_rate": 0.05, "noise_correlation": 0}
+    frozen |= {"max_kl": 1e-12} if algo == "trpo" else {}
     shape = {"steps": 12_000, "num_envs": 32, "rollout_steps": 4, "gamma": 0.5}
     with Trainer(plan_of(env, algo=algo, **frozen, **shape, **settings)) as trainer:
         while trainer.steps < 12_000:

@@ -1,4 +1,4 @@
-"""Runs as format 1 wrote them. The fixtures must never be regenerated."""
+"""Runs as each released format wrote them. The fixtures must never be regenerated."""
 
 import csv
 import json
@@ -17,9 +17,16 @@ from keras_pg.runs.metrics import curve, read_rows
 from keras_pg.settings import layering
 from keras_pg.training.api import prepare
 
-FIXTURES = ROOT / "tests" / "fixtures" / "format-1"
-ACTIONS = json.loads((FIXTURES / "actions.json").read_text())
-SINGLE = ["continuous", "discrete", "dict-space", "q-critic", "picture", "interrupted"]
+FIXTURES = ROOT / "tests" / "fixtures"
+FORMATS = "format-1", "format-2"
+ACTIONS = {
+    f"{format}/{name}": seen
+    for format in FORMATS
+    for name, seen in json.loads((FIXTURES / format / "actions.json").read_text()).items()
+}
+KINDS = "continuous", "discrete", "dict-space", "q-critic", "picture"
+FINISHED = [*(f"{format}/{kind}" for format in FORMATS for kind in KINDS), "format-2/memory"]
+OTHERS = "interrupted", "compared/a3c/seed-0", "compared/reinforce/seed-0"
 SMALL = "--num-envs 4 --rollout-steps 16 --hidden-sizes 4 3 --eval-episodes 3 --no-video"
 SMALL += " --selection-episodes 3 --workers 0 --learning-rate 0.01"
 
@@ -35,24 +42,28 @@ def numbers(value):
 @pytest.mark.parametrize("name", ACTIONS)
 def test_each_policy_gives_its_actions(name):
     policy = keras_pg.load(FIXTURES / name)
+    state, mask = policy.initial_state(), np.arange(6) if policy.observations.takes_mask else None
     for seen in ACTIONS[name]:
         observation = seen["observation"]
-        found = {"action": policy(observation), "drawn": policy.sample(observation, 7)}
+        found = {
+            "action": policy.step(observation, state, mask)[0],
+            "drawn": policy.sample_step(observation, state, 7, mask)[0],
+        }
         for kind, action in found.items():
             np.testing.assert_allclose(numbers(action), numbers(seen[kind]), atol=1e-6, rtol=1e-6)
         assert seen["value"] == (
-            pytest.approx(policy.value(observation)) if policy.has_value else None
+            pytest.approx(policy.value(observation, mask)) if policy.has_value else None
         )
 
 
-@pytest.mark.parametrize("name", [*SINGLE[:-1], "first-release"])
+@pytest.mark.parametrize("name", [*FINISHED, "format-1/first-release"])
 def test_each_run_evaluates_to_its_score(name, cli):
     result = json.loads(cli("evaluate", FIXTURES / name, "--json")[1])
     recorded = Run(FIXTURES / name).summary["return_mean"]
     assert result["return_mean"] == pytest.approx(recorded, rel=1e-3)
 
 
-@pytest.mark.parametrize("name", [*SINGLE, "compared/a3c/seed-0", "compared/reinforce/seed-0"])
+@pytest.mark.parametrize("name", [*FINISHED, *(f"{f}/{name}" for f in FORMATS for name in OTHERS)])
 def test_each_run_resumes_with_its_state_and_settings(name, monkeypatch):
     monkeypatch.setattr(layering, "presets_of", lambda _: {"ppo": {"memory": "gru", "gamma": 0.1}})
     run = copy_of(name)
@@ -62,26 +73,31 @@ def test_each_run_resumes_with_its_state_and_settings(name, monkeypatch):
     with keras_pg.Trainer(launch.plan) as trainer:
         trainer.restore(launch.checkpoint.state)
         stored = {n.removeprefix("state/"): a for n, a in arrays.items() if n.startswith("state/")}
-        assert_same_arrays({name: trainer.state()[name] for name in stored}, stored)
+        now = trainer.state() | {"schedule": trainer.state()["schedule"][:4]}
+        assert_same_arrays({name: now[name] for name in stored}, stored)
         trainer.config = trainer.config.model_copy(update={"threads": facts["settings"]["threads"]})
         facts["settings"].pop("solved_at", None)
         assert trainer.config.portable().items() >= facts["settings"].items()
-        assert (trainer.task.observations.mask, trainer.task.observations.pictures) == (None, {})
+        assert (trainer.config.normalise_layers, trainer.config.reward_wait) == (False, 0)
+        if name.startswith("format-1"):
+            encoding = trainer.task.observations
+            assert (encoding.mask, encoding.pictures) == (None, {})
 
 
-def test_the_next_update_is_the_one_that_format_1_would_have_made():
+@pytest.mark.parametrize("format", FORMATS)
+def test_the_next_update_is_the_one_that_its_release_would_have_made(format):
     """Adam's moments are one vector, so only a step shows that they meet the right weights."""
-    launch = prepare({}, None, copy_of("interrupted"))
+    launch = prepare({}, None, copy_of(f"{format}/interrupted"))
     launch.lock.release()
     with keras_pg.Trainer(launch.plan) as trainer:
         trainer.restore(launch.checkpoint.state)
         trainer.iterate()
-    for name, expected in np.load(FIXTURES / "interrupted-next.npz").items():
+    for name, expected in np.load(FIXTURES / format / "interrupted-next.npz").items():
         np.testing.assert_allclose(trainer.state()[name], expected, atol=1e-5, err_msg=name)
 
 
 def test_the_first_release_is_extended_whole(cli):
-    before = latest(run := copy_of("first-release"))
+    before = latest(run := copy_of("format-1/first-release"))
     assert cli("train", "--resume", run, "--steps", 2 * before.steps)[0] == 0
     after = latest(run)
     assert after.steps == 2 * before.steps
@@ -99,12 +115,13 @@ def test_the_first_release_is_extended_whole(cli):
         ("tuned", "tune --env environments:Signal --trials 1 --confirm-seeds 1", "confirm"),
     ],
 )
-def test_an_experiment_is_taken_up_as_it_stands(name, command, runs, cli):
+@pytest.mark.parametrize("format", FORMATS)
+def test_an_experiment_is_taken_up_as_it_stands(format, name, command, runs, cli):
     def scores():
         rows = csv.DictReader((folder / runs / "results.csv").read_text().splitlines())
         return [(row["variant"], row["iqm"]) for row in rows]
 
-    folder = copy_of(name)
+    folder = copy_of(f"{format}/{name}")
     before, trained = scores(), contents(next((folder / runs).glob("*/seed-*")))
     status, output, error = cli(*f"{command} {SMALL} --steps 256 --run-dir run".split())
     assert (status, error, scores()) == (0, "", before)

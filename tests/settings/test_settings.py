@@ -28,8 +28,8 @@ def test_each_layer_overrides_the_one_before():
     assert resolve({}, "Unknown-v0").algo == "ppo"
     assert resolve({"algo": "a2c"}, None).epochs == 1 != Config().epochs
     preset = resolve({}, CAR)
-    assert (preset.algo, preset.gamma, preset.epochs) == ("reinforce-baseline", 1, 1)
-    assert resolve({"algo": "a2c"}, CAR).gamma < 1, "a preset belongs to one algorithm"
+    assert (preset.algo, preset.input_gain, preset.epochs) == ("reinforce-baseline", 3, 1)
+    assert resolve({"algo": "a2c"}, CAR).max_kl == 0, "a preset belongs to one algorithm"
     given = resolve(merge({"gamma": 0.5, "seed": 3}, {"gamma": 0.25}), CAR)
     assert (given.gamma, given.seed, given.steps) == (0.25, 3, preset.steps)
 
@@ -74,8 +74,8 @@ def test_a_short_run_with_no_preset_takes_longer_steps():
     def rate(env, steps):
         return make_plan({"env": env, "steps": steps}).config.learning_rate
 
-    assert [rate("FrozenLake-v1", n) for n in (10**7, 250_000, 1000)] == [3e-4, 6e-4, 1e-3]
-    assert rate("Acrobot-v1", 1000) == rate("Acrobot-v1", 10**7)
+    assert [rate("FrozenLake-v1", n) for n in (10**7, 250_000, 1000)] == [4e-4, 6.3e-4, 8.9e-4]
+    assert rate(CAR, 1000) == rate(CAR, 10**7)
 
 
 def test_every_preset_is_valid():

@@ -26,7 +26,7 @@ class Habits(NamedTuple):
     in_sequence: bool = False  # an episode may depend on those before it
     seems_fixed: bool = False  # no seed made a difference
     worlds_differ: bool = False  # copies disagree, though each repeats itself
-    reward_hidden: bool = False  # the same actions earned the same from every start
+    reward_hidden: bool = False  # from two starts, the same actions only cost, and alike
     ends_soon: bool = False  # an episode ended in a trial
     behaviour: str = ""  # a digest of one trial, if it can be repeated
     seconds: float = 0.0  # for a reset and one step
@@ -72,11 +72,11 @@ class Probe:
         elsewhere = self._run(self.envs, others[0])
         trials = chain([elsewhere], (self._run(self.envs, other) for other in others[1:]))
         fixed = repeats and all(_alike(first, trial) for trial in trials)
-        rewards = (np.array(trial)[:, self.envs.encoding.width] for trial in (first, elsewhere))
+        rewards = np.array([first, elsewhere])[..., self.envs.encoding.width]
         habits = Habits(
             seems_fixed=fixed,
             in_sequence=counts or not repeats,
-            reward_hidden=_alike(*rewards),
+            reward_hidden=_alike(*rewards) and rewards.max() <= 0,
             ends_soon=self.saw_an_end,
         )
         if trusted:

@@ -118,7 +118,7 @@ def load_source(config: Config) -> Source:
     if isinstance(found, EnvSpec):
         entry_point, stock_id = found.entry_point, found.id if _is_stock(found) else None
         create = import_name(entry_point) if isinstance(entry_point, str) else entry_point
-        spec = dataclasses.replace(found, entry_point=create)
+        spec = dataclasses.replace(found, entry_point=create, order_enforce=False)
         name += found.id[len(found.id.rpartition("-v")[0]) :] * name.endswith(found.name)
     else:
         create = _copier(found) if is_environment(found) else found
