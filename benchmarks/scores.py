@@ -78,12 +78,9 @@ SUITES: dict[str, tuple[int, Variants]] = {
     "family-cart-pole": (5, family("CartPole-v1")),
     "std-modes": (
         5,
-        {
-            std: {"env": CAR, "std": std, "steps": 3_000_000}
-            for std in ("network", "parameter", "fixed", "annealed")
-        }
+        {std: {"env": CAR, "std": std} for std in ("network", "parameter", "fixed", "annealed")}
         | {
-            f"{std}-no-decay": {"env": CAR, "std": std, "steps": 3_000_000, "std_decay": 1}
+            f"{std}-no-decay": {"env": CAR, "std": std, "std_decay": 1}
             for std in ("network", "parameter")
         },
     ),
@@ -120,13 +117,11 @@ SUITES: dict[str, tuple[int, Variants]] = {
             ("FrozenLake-v1", 200_000),
         ),
     ),
-    "presets": (
+    "more-mujoco": (
         3,
         budgets(
             ("Swimmer-v5", 1_000_000),
             ("HalfCheetah-v5", 500_000),
-            ("Ant-v5", 1_000_000),
-            ("Humanoid-v5", 3_000_000),
             eval_episodes=30,
         ),
     ),

@@ -1,9 +1,10 @@
 """keras-pg and its peers on the same work, one after the other. Use an idle machine.
 
-python benchmarks/speed.py [throughput] [abilities] [cold-start] [growth] [--rounds 3]
+python benchmarks/speed.py [throughput] [abilities] [commands] [online] [growth] [--rounds 3]
 """
 
 import json
+import os
 import statistics
 import subprocess
 import sys
@@ -17,8 +18,6 @@ from typing import Any, Literal
 
 import psutil
 import tyro
-
-from keras_pg.runs.metrics import read_rows
 
 HERE = Path(__file__).parent
 # For PyTorch's CPU build on Linux, point pip at it before the first run.
@@ -44,7 +43,7 @@ def python_of(peer: str) -> Path:
     return folder / "bin/python"
 
 
-def measure(*command: Any, watch: Callable[[float], None] = lambda _: None) -> Figures:
+def measure(*command: Any) -> Figures:
     """Runs a command. Memory is the peak of the resident sizes of all its processes, summed."""
     with tempfile.TemporaryFile("w+") as output:
         began, peak = time.time(), 0
@@ -53,7 +52,6 @@ def measure(*command: Any, watch: Callable[[float], None] = lambda _: None) -> F
             with suppress(psutil.Error):
                 family = [process, *process.children(recursive=True)]
                 peak = max(peak, sum(member.memory_info().rss for member in family))
-            watch(time.time() - began)
             time.sleep(0.2)
         figures = {"seconds": time.time() - began, "GB": peak / 1e9}
         output.seek(0)
@@ -134,25 +132,31 @@ def abilities(rounds: int) -> None:
         race(name, entries, rounds)
 
 
-def default_command() -> Figures:
+def command(*words: str, cache: str | None = None) -> Figures:
+    """With an empty cache of compiled code, unless `cache` is a folder that keeps one."""
     with tempfile.TemporaryDirectory() as folder:
-        passed: list[float] = []
-
-        def watch(seconds: float) -> None:
-            rows = [] if passed else read_rows(Path(folder, "metrics.csv"))
-            if any(row.get("evaluation/return", 0) >= 90 for row in rows):
-                passed.append(seconds)
-
-        command = HERE.parent / "train.py", "--env", CAR["env"], "--run-dir", folder
-        return measure(sys.executable, *command, watch=watch) | {"seconds to 90": passed[0]}
+        os.environ["XDG_CACHE_HOME"] = cache or f"{folder}/cache"
+        return measure(sys.executable, "-m", "keras_pg", *words, "--run-dir", f"{folder}/run")
 
 
-def cold_start(rounds: int) -> None:
-    recipes = {
-        f"sb3, RL Zoo's {name}": contestant("zoo_recipe", {"recipe": name}, "sb3")
-        for name in ("a2c", "ppo")
-    }
-    race("Whole commands", {"python train.py": default_command, **recipes}, rounds)
+def commands(rounds: int) -> None:
+    car, pole = ("train", "--env", CAR["env"]), ("--env", "CartPole-v1", "--algo", "ppo")
+    with tempfile.TemporaryDirectory() as cache:
+        command(*car, cache=cache)
+        entries = {
+            "the car, first time": lambda: command(*car),
+            "the car, again": lambda: command(*car, cache=cache),
+            "sb3, RL Zoo's a2c": contestant("zoo_recipe", {}, "sb3"),
+            "the pole": lambda: command("train", *pole),
+            "the pole, 10 seeds": lambda: command("compare", *pole, "--seeds", "10"),
+        }
+        race("Whole commands", entries, rounds)
+
+
+def online(rounds: int) -> None:
+    work = dict(zip(SHAPE, ("CartPole-v1", 1, 1, 1, 1), strict=True)) | {"algo": "td-actor-critic"}
+    backends = "compiled", "gymnasium"
+    race("Online", {b: contestant("keras_pg", work | {"backend": b}) for b in backends}, rounds)
 
 
 def growth(rounds: int) -> None:
@@ -170,14 +174,15 @@ def growth(rounds: int) -> None:
 
 
 def main(
-    parts: tuple[Literal["throughput", "abilities", "cold-start", "growth"], ...],
+    parts: tuple[Literal["throughput", "abilities", "commands", "online", "growth"], ...],
     /,
     rounds: int = 3,
 ) -> None:
     for name, part in {
         "throughput": throughput,
         "abilities": abilities,
-        "cold-start": cold_start,
+        "commands": commands,
+        "online": online,
         "growth": growth,
     }.items():
         if name in parts or not parts:

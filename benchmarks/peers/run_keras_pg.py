@@ -2,10 +2,13 @@ from timing import report, workload
 
 import keras_pg
 
-# The peers' algorithm: one learned std, white noise, and advantages computed once per batch.
+# The peers' algorithm: Adam, one learned std, white noise, and advantages computed once per batch.
 AS_THE_PEERS = {
     "algo": "ppo",
     "hidden_sizes": (64, 64),
+    "optimizer": "adam",
+    "normalise_layers": False,
+    "reward_wait": 0,
     "std": "parameter",
     "noise_correlation": 0,
     "entropy_bonus": 0,

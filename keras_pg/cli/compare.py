@@ -4,7 +4,8 @@ import tyro
 
 from keras_pg.cli.flags import Flags, before_training, given_in, require_count
 from keras_pg.errors import TrainingError, UsageError
-from keras_pg.settings.layering import Layer, override, read_layer, validate
+from keras_pg.runs.folder import Run, read_config
+from keras_pg.settings.layering import Layer, override, validate
 
 
 def command(
@@ -31,7 +32,6 @@ def command(
     from keras_pg.experiments.jobs import plan_variant, taken_up
     from keras_pg.experiments.results import table
     from keras_pg.experiments.runners import how_to_go_on, open_runner
-    from keras_pg.runs.folder import Run
     from keras_pg.training.display import PlainConsole
 
     with before_training():
@@ -63,7 +63,7 @@ def variants_of(files: list[Path], algos: tuple[str, ...], flags: Layer) -> dict
         raise UsageError("--algo and --algos were both given. Keep --algos.")
     stems = [file.stem for file in files]
     names = stems if len(set(stems)) == len(stems) else [str(f.with_suffix("")) for f in files]
-    bases = {name: read_layer(file.expanduser()) for name, file in zip(names, files, strict=True)}
+    bases = {name: read_config(file) for name, file in zip(names, files, strict=True)}
     choices = {algo: validate({"algo": algo}, lambda _: "--algos") for algo in algos}
     return {
         " ".join(filter(None, (name, algo))): override(base, flags, choice)

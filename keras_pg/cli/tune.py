@@ -2,7 +2,8 @@ from pathlib import Path
 
 from keras_pg.cli.flags import Flags, before_training, given_in, require_count
 from keras_pg.errors import UsageError, command_line
-from keras_pg.settings.layering import override, read_layer
+from keras_pg.runs.folder import read_config
+from keras_pg.settings.layering import override
 
 
 def command(
@@ -22,7 +23,7 @@ def command(
         confirm_seeds: Fresh seeds on which the three leaders meet the defaults.
         jobs: Runs at a time; by default one per core, as far as memory allows.
     """
-    layers = read_layer(config.expanduser()) if config else {}, given_in(settings)
+    layers = read_config(config) if config else {}, given_in(settings)
     fixed, named = override(*layers), {name for layer in layers for name in layer}
     named &= set(fixed)
     require_count("--trials", trials)

@@ -21,6 +21,7 @@ from keras_pg.settings.config import Config, Settings
 from keras_pg.settings.layering import Layer, read_layer, read_toml, to_toml, validate
 
 NUMPY_POLICY = "assets.extra/policy.npz"  # inside the SavedModel, so both are replaced together
+LEFT_OUT_BY_TUNE = 5  # settings, at most, from best.toml
 
 
 @dataclass(frozen=True)
@@ -97,10 +98,7 @@ class Run:
             recorded = migrations.settings(read_layer(self.config_file))
         except UsageError as error:
             raise Damaged(f"{error}\n{remedy}") from None
-        always = [
-            n for n, f in Settings.model_fields.items() if f.is_required() or f.default is not None
-        ]
-        if lost := [name for name in always if name not in recorded]:
+        if lost := _lacking(recorded):
             raise Damaged(
                 f"{self.config_file} is damaged: it lacks {', '.join(lost[:4])}. {remedy}"
             )
@@ -122,6 +120,20 @@ class Run:
             if facts["score"] is not None:
                 return Scored(policy_from(arrays, facts), facts["score"], facts["step"])
         return None
+
+
+def read_config(path: Path) -> Layer:
+    """A --config file. One that an earlier release wrote in full still repeats its run."""
+    layer = read_layer(path.expanduser())
+    migrated = migrations.settings(layer)
+    return layer if len(_lacking(migrated)) > LEFT_OUT_BY_TUNE else migrated
+
+
+def _lacking(recorded: Layer) -> list[str]:
+    fields = Settings.model_fields.items()
+    return [
+        n for n, f in fields if (f.is_required() or f.default is not None) and n not in recorded
+    ]
 
 
 def open_run(path: str | Path | Run) -> Run:

@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from keras_pg.errors import reporting_files
-from keras_pg.runs.folder import Run
+from keras_pg.runs.folder import Run, read_config
 from keras_pg.settings.config import Config
-from keras_pg.settings.layering import Layer, override, read_layer, validate
+from keras_pg.settings.layering import Layer, override, validate
 from keras_pg.training import launch as launching
 from keras_pg.training.display import Display
 from keras_pg.training.interrupts import Interrupted, Patience, handling
@@ -40,9 +40,7 @@ def prepare(
 ) -> launching.Launch:
     """`defaults` are for a new run only."""
     if config is not None:
-        lower = (
-            config.given() if isinstance(config, Config) else read_layer(Path(config).expanduser())
-        )
+        lower = config.given() if isinstance(config, Config) else read_config(Path(config))
         given = override(lower, given)
     if resume is not None:
         return launching.resume(resume, given)

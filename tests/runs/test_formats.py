@@ -96,6 +96,16 @@ def test_the_next_update_is_the_one_that_its_release_would_have_made(format):
         np.testing.assert_allclose(trainer.state()[name], expected, atol=1e-5, err_msg=name)
 
 
+@pytest.mark.parametrize(
+    "file", [*(f"{f}/interrupted/config.toml" for f in FORMATS), "format-2/tuned/best.toml"]
+)
+def test_a_whole_file_of_settings_keeps_its_meaning(file):
+    launch = prepare({}, FIXTURES / file, None)
+    launch.lock.release()
+    config = launch.plan.config
+    assert (config.optimizer, config.normalise_layers, config.reward_wait) == ("adam", False, 0)
+
+
 def test_the_first_release_is_extended_whole(cli):
     before = latest(run := copy_of("format-1/first-release"))
     assert cli("train", "--resume", run, "--steps", 2 * before.steps)[0] == 0
