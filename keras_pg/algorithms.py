@@ -80,7 +80,7 @@ SEGMENTS = ONE_STEP_PER_BATCH | {
     "critic_minibatches": 4,
 }
 # One step for the policy. The epochs are the critic's.
-NATURAL_STEPS = {"max_kl": 0.03, "minibatches": 1, "critic_minibatches": 8, "entropy_bonus": 0.0}
+NATURAL_STEPS = {"max_kl": 0.05, "gae_lambda": 0.95, "minibatches": 1, "critic_minibatches": 8}
 
 ALGORITHMS = {
     "reinforce": Algorithm(
