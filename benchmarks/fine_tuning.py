@@ -14,6 +14,7 @@ if __name__ == "__main__":
     for seed in range(3):
         with tempfile.TemporaryDirectory() as folder:
             same = {"env": page["Tank"], "seed": seed, "memory": "gru", "workers": 0, "quiet": True}
+            same["threads"] = 1
             source = keras_pg.train(**same, steps=98_304, run_dir=f"{folder}/source")
             afresh = keras_pg.train(**same, **STRONGER, steps=98_304, run_dir=f"{folder}/afresh")
             tuned = keras_pg.train(

@@ -18,6 +18,7 @@ from keras_pg.settings.traits import Is
 
 # The policy knows where the reward is, and a critic must catch up before it is moved.
 GENTLY = {"noise_correlation": 0.0, "std_decay": 1.0, "warm_up": 0.1, "reward_wait": 0.0}
+SHORTEST_ROLLOUT = 32
 LEAST_COUNT = 100_000  # observations that the source's statistics count for
 
 
@@ -36,6 +37,9 @@ class Origin:
         if "env" in given and not _same(given["env"], self.settings.get("env")):
             own |= {*names_of(Is.ENVIRONMENT), "num_envs"}
         kept = {name: value for name, value in self.settings.items() if name not in own} | GENTLY
+        # A shorter run keeps the source's number of updates.
+        shortened = kept["rollout_steps"] * given.get("steps", kept["steps"]) // kept["steps"]
+        kept["rollout_steps"] = min(kept["rollout_steps"], max(shortened, SHORTEST_ROLLOUT))
         if "policy/log_std_offset" in self.policy.weights:
             reached = math.exp(self.policy.weights["policy/log_std_offset"][0])
             kept["initial_std"] = min(max(reached, MIN_STD), MAX_STD)

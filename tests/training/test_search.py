@@ -73,6 +73,12 @@ def test_a_short_run_of_one_step_per_batch_gets_shorter_rollouts(steps, num_envs
     assert plan.config.rollout_steps == expected
 
 
+def test_a_shorter_fine_tuning_keeps_its_number_of_updates(without_xla):
+    source = keras_pg.train(Switched, quiet=True, **BRIEF | {"rollout_steps": 128, "steps": 1024})
+    plans = (make_plan({"env": Switched, "start_from": source, "steps": n}) for n in (9999, 512, 9))
+    assert [plan.config.rollout_steps for plan in plans] == [128, 64, 32]
+
+
 @pytest.mark.parametrize(("first_scores", "failing"), [((100, 98), 0), ((98, 100), 1)])
 def test_a_final_unmasks_a_policy_that_fails_now_and_then(first_scores, failing, monkeypatch):
     policies = []
