@@ -24,7 +24,6 @@ if __name__ == "__main__":
 
     panels = {CAR: runs_of("family-car"), "CartPole-v1": runs_of("family-cart-pole")}
     family = curves_figure(panels, "episode/return")
-    family.axes[0].set_xlim(0, 2e6)
     family.savefig(IMAGES / "algorithms.png")
 
     modes = curves_figure({CAR: runs_of("std-modes")}, "episode/return")

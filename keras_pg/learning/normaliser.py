@@ -77,11 +77,13 @@ class Normaliser:
         sample, count = state[f"{REALS}/sample"], before + len(rows)
         places = np.flatnonzero(rng.random(sample.shape[1]) < len(rows) / count)
         sample[:, places] = rows[rng.integers(len(rows), size=len(places))].T
-        # The bulk is measured again each time that the run has grown by about a tenth.
-        grown = int(10 * np.log1p(count)) > int(10 * np.log1p(before))
+        # Measured at each hundredth that the run grows, and in small moves: a jump in an input's
+        # scale would hurt a policy whose rate has fallen too low for it to recover.
+        grown = int(100 * np.log1p(count)) - int(100 * np.log1p(before))
         if grown and sample.size and count >= SAMPLE_ROWS:
             known, found = state[f"{REALS}/bulk"], bulk_of(sample)
-            state[f"{REALS}/bulk"] = np.where(known[1] > 0, (known + found) / 2, found)
+            moved = known + min(grown / 20, 0.5) * (found - known)
+            state[f"{REALS}/bulk"] = np.where(known[1] > 0, moved, found)
         centre, spread = state[f"{REALS}/bulk"]
         spoiled = (spread > 0) & (std > WIDEST * spread)
         mean = np.where(spoiled, np.clip(mean, centre - spread, centre + spread), mean)

@@ -109,11 +109,12 @@ def complete(config: Config, task: Task, given: Layer) -> Settings:
 
 
 def _noise_correlation(task: Task) -> float:
-    """Held noise finds a hidden reward. It spoils a first gait, and on a grid it hits walls."""
+    """Held noise finds a hidden reward. It spoils a first gait, and most games of choices."""
     if task.habits.ends_soon or not task.habits.reward_hidden:
         return 0.0
     is_physical = task.observations.feature_count == task.observations.reals > 0
-    return 0.9 * is_physical if task.actions.categoricals else 0.95
+    is_trapped = task.habits.always_costs and task.time_limit is None  # until it finds the way out
+    return 0.9 * bool(is_physical or is_trapped) if task.actions.categoricals else 0.95
 
 
 def selects_on_twin(backend: str, config: Config) -> bool:

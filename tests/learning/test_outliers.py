@@ -75,3 +75,9 @@ def test_a_critics_scale_forgets_one_wild_reward():
     for _ in range(90):
         follow(scale, rng.standard_normal(2048))
     assert scale.scale.numpy() < 4
+
+
+def test_a_heavy_tailed_inputs_scale_never_jumps_late_in_a_run():
+    batches = np.random.default_rng(0).standard_normal((48, 512, 3)) ** 7
+    scales = np.log([statistics(batches[:count])[1] for count in range(36, 49)])
+    assert abs(np.diff(scales, axis=0)).max() < 0.1

@@ -39,6 +39,7 @@ class Switched(gym.Env):
     [
         (CAR, 0.95, True),
         ("MountainCar-v0", 0.9, True),
+        ("CliffWalking-v1", 0.9, False),
         ("Pendulum-v1", 0, False),
         ("CartPole-v1", 0, False),
         ("FrozenLake-v1", 0, False),

@@ -27,6 +27,7 @@ class Habits(NamedTuple):
     seems_fixed: bool = False  # no seed made a difference
     worlds_differ: bool = False  # copies disagree, though each repeats itself
     reward_hidden: bool = False  # from two starts, the same actions only cost, and alike
+    always_costs: bool = False  # every reward in those trials was negative
     ends_soon: bool = False  # an episode ended in a trial
     behaviour: str = ""  # a digest of one trial, if it can be repeated
     seconds: float = 0.0  # for a reset and one step
@@ -77,6 +78,7 @@ class Probe:
             seems_fixed=fixed,
             in_sequence=counts or not repeats,
             reward_hidden=_alike(*rewards) and rewards.max() <= 0,
+            always_costs=rewards[:, 1:].max() < 0,
             ends_soon=self.saw_an_end,
         )
         if trusted:
