@@ -91,7 +91,7 @@ def complete(config: Config, task: Task, given: Layer) -> Settings:
         config = config.model_copy(update={"rollout_steps": min(config.rollout_steps, most)})
     defaults = {
         "workers": 0 if backend == "compiled" else _workers(config, task),
-        "noise_correlation": _noise_correlation(task),
+        "noise_correlation": _noise_correlation(task, config),
         "eval_every": usual_eval_every(config.steps),
         "selection_episodes": 500,
     }
@@ -108,8 +108,10 @@ def complete(config: Config, task: Task, given: Layer) -> Settings:
     return Settings.model_validate(dict(config) | chosen | {"backend": backend})
 
 
-def _noise_correlation(task: Task) -> float:
+def _noise_correlation(task: Task, config: Config) -> float:
     """Held noise finds a hidden reward. It spoils a first gait, and most games of choices."""
+    if config.memory != "none" and not task.actions.categoricals:
+        return 0.95  # memory's other defaults were tuned with it
     if task.habits.ends_soon or not task.habits.reward_hidden:
         return 0.0
     is_physical = task.observations.feature_count == task.observations.reals > 0
