@@ -51,7 +51,7 @@ def test_a_network_and_an_algorithm_of_ones_own_learn(follow):
 def test_the_examples_of_working_on_a_policy_run(follow):
     assert follow("docs/projects.md")["run"].summary["steps"] > 0
     [curriculum] = Path("logs/Windy").iterdir()
-    assert read_rows(curriculum / "metrics.csv")[-1]["curriculum/level"] > 2  # a row is a mean
+    assert read_rows(curriculum / "metrics.csv")[-1]["curriculum/level"] == 3
 
 
 def test_the_tutorial_does_what_it_says(follow):
