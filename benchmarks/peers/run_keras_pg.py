@@ -20,4 +20,4 @@ AS_THE_PEERS = {
 if __name__ == "__main__":
     config = keras_pg.Config(**AS_THE_PEERS | workload())
     with keras_pg.Trainer(config) as trainer:
-        report(trainer.iterate, config.num_envs * config.rollout_steps)
+        report(trainer.iterate, config.num_envs * config.rollout_steps * trainer.task.agents)

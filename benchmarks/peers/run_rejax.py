@@ -1,9 +1,14 @@
+"""Rejax, with its whole training loop in one compiled call, and no evaluations."""
+
 import jax
 from rejax import PPO
 from timing import report, workload
 
+ITERATIONS = 40  # in one call
+
 if __name__ == "__main__":
     work = workload()
+    steps = ITERATIONS * work["num_envs"] * work["rollout_steps"]
     algorithm = PPO.create(
         env=work["env"],
         num_envs=work["num_envs"],
@@ -12,11 +17,9 @@ if __name__ == "__main__":
         num_minibatches=work["minibatches"],
         normalize_observations=True,
         agent_kwargs={"hidden_layer_sizes": (64, 64), "activation": "tanh"},
-    )
-    state = [algorithm.init_state(jax.random.PRNGKey(0))]
-    iteration = jax.jit(algorithm.train_iteration)
-
-    def iterate() -> None:
-        state[0] = jax.block_until_ready(iteration(state[0]))
-
-    report(iterate, work["num_envs"] * work["rollout_steps"])
+        total_timesteps=steps,
+        eval_freq=steps,
+        skip_initial_evaluation=True,
+    ).replace(eval_callback=lambda *_: None)
+    train = jax.jit(algorithm.train)
+    report(lambda: jax.block_until_ready(train(jax.random.PRNGKey(0))), steps)

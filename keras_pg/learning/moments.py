@@ -1,7 +1,8 @@
 """The running mean and variance of returns or weights, in float64."""
 
 from keras_pg.backend import Tensor, keras, tf
-from keras_pg.learning.objectives import masked_mean, merged_moments
+from keras_pg.learning.normaliser import merged_moments
+from keras_pg.learning.objectives import masked_mean
 
 OUT_OF_DATE = 3  # times a batch's own spread
 SHORT_MEMORY_BATCHES, SHORT_MEMORY_ROWS = 4, 2048

@@ -3,9 +3,9 @@
 import numpy as np
 
 from keras_pg.collection.rollout import Rollout
-from keras_pg.learning.objectives import merged_moments
 from keras_pg.policy.blueprint import Blueprint
 from keras_pg.policy.inference import Arrays
+from keras_pg.policy.numpy_ops import Array
 
 FLOAT32_RESOLUTION = float(np.finfo(np.float32).eps)
 SAMPLE_ROWS, PICTURES_PER_ROLLOUT = 256, 16
@@ -32,6 +32,7 @@ class Normaliser:
             self.state[f"{REALS}/sample"] = np.zeros((self.reals, SAMPLE_ROWS), np.float32)
             self.state[f"{REALS}/bulk"] = np.zeros((2, self.reals))  # mean and std; 0 if unknown
             self.state[f"{REALS}/fell"] = np.zeros(self.reals, bool)
+            self.state[f"{REALS}/zeros"] = np.zeros(self.reals)  # as a share; empty if not counted
         self._last: np.ndarray | None = None
 
     @property
@@ -90,8 +91,11 @@ class Normaliser:
         std = np.where(spoiled, WIDEST * spread, std)
         # The floor follows the data: a fixed ε would flatten signals in very small units.
         scale = 1 / np.maximum(std, np.maximum(FLOAT32_RESOLUTION * abs(mean), 1e-37))
+        zeros = state[f"{REALS}/zeros"]
+        if zeros.size:
+            zeros += ((rows == 0).sum(axis=0) - len(rows) * zeros) / count
         # Nothing has been learned about an input that never varied, so it is ignored.
-        return mean, scale * _has_varied(mean, std)
+        return mean, scale * damping(zeros) * _has_varied(mean, std)
 
     def _span(self, name: str, frames: np.ndarray, valid: np.ndarray) -> float:
         """Of the values seen. A grid may declare 0 to 255, and hold codes of 0 to 10."""
@@ -117,6 +121,22 @@ class Normaliser:
             seen = seen if self._last is None else np.concatenate([self._last, seen])
             fell |= (seen[1:] < seen[:-1]).any(axis=0)
             self._last = seen[-1:]
+
+
+def merged_moments(
+    mean: Array, variance: Array, new_mean: Array, new_variance: Array, share: Array
+) -> tuple[Array, Array]:
+    """Of two groups, of which the new one is `share` of the whole (Chan et al., 1979)."""
+    gap = new_mean - mean
+    return mean + share * gap, (1 - share) * (variance + share * gap * gap) + share * new_variance
+
+
+def damping(zeros: np.ndarray) -> np.ndarray | float:
+    """An input that is mostly 0 is scaled by the size of its other values, so a flag reads as 1.
+
+    At unit variance, each rare event would drown all the other inputs.
+    """
+    return np.sqrt((1 - zeros) / np.maximum(zeros, 1 - zeros)) if zeros.size else 1.0
 
 
 def bulk_of(sample: np.ndarray) -> np.ndarray:

@@ -2,7 +2,6 @@
 
 from keras_pg.backend import Tensor, tf
 from keras_pg.learning.shapes import require_alike
-from keras_pg.policy.numpy_ops import Array
 
 
 def masked_mean(values: Tensor, valid: Tensor) -> Tensor:
@@ -18,14 +17,6 @@ def root_mean_square(values: Tensor, valid: Tensor) -> Tensor:
 
 def centred(values: Tensor, valid: Tensor) -> Tensor:
     return values - masked_mean(values, valid)
-
-
-def merged_moments(
-    mean: Array, variance: Array, new_mean: Array, new_variance: Array, share: Array
-) -> tuple[Array, Array]:
-    """Of two groups, of which the new one is `share` of the whole (Chan et al., 1979)."""
-    gap = new_mean - mean
-    return mean + share * gap, (1 - share) * (variance + share * gap * gap) + share * new_variance
 
 
 def clipped_surrogate(*, log_ratios: Tensor, weights: Tensor, clip_range: Tensor) -> Tensor:

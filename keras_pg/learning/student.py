@@ -37,18 +37,16 @@ class Student:
                 soap.realign()
 
         self._realign = agent.traced(realign, "realign", self.all_variables())
+        self._alignments = 0
 
     def all_variables(self) -> list[tf.Variable]:
         scratch = [move for descent in self.descents for move in descent.moves]
         return [variable.value for variable in (*self.variables.values(), *scratch)]
 
-    def alignments_due(self) -> int:
-        """Since the run began. Counted in gradient steps, so that a resumed run does the same."""
-        steps = (int(soap.iterations.numpy()) for soap in self._soaps)
-        return max(steps, default=0) // STEPS_BETWEEN_ALIGNMENTS
-
-    def realign(self) -> None:
-        self._realign()
+    def realign_if_due(self) -> None:
+        aligned, self._alignments = self._alignments, self._alignments_due()
+        if self._alignments > aligned:
+            self._realign()
 
     def state(self) -> Arrays:
         arrays = {name: variable.numpy() for name, variable in self.variables.items()}
@@ -58,6 +56,7 @@ class Student:
         for name, variable in self.variables.items():
             variable.assign(state[name])
         self.normaliser.state = {name: state[name].copy() for name in self.normaliser.state}
+        self._alignments = self._alignments_due()
 
     def set_rates(self, dials: Dials) -> None:
         self.policy.optimizer.learning_rate.assign(dials.learning_rate)
@@ -67,3 +66,8 @@ class Student:
     def weights_are_finite(self) -> Tensor:
         weights = [v for v in self.agent.variables.values() if v.dtype == "float32"]
         return tf.cast(tf.reduce_all(tf.math.is_finite(as_vector(weights))), tf.float32)
+
+    def _alignments_due(self) -> int:
+        """Since the run began. Counted in gradient steps, so that a resumed run does the same."""
+        steps = (int(soap.iterations.numpy()) for soap in self._soaps)
+        return max(steps, default=0) // STEPS_BETWEEN_ALIGNMENTS

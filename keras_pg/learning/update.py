@@ -79,12 +79,12 @@ class Update:
         draws = len(rollout.stops.times) if "q" in blueprint.critics else 0
         noise = blueprint.actions.noise(np, rng, draws)
         arguments = rollout, starts[orders], starts[watched], noise, np.array(dials, np.float32)
-        aligned = self.student.alignments_due()
         metrics, states = self._call(*arguments, self.critic_states, statistics)
-        if self.student.alignments_due() > aligned and metrics["finite"]:
-            self.student.realign()
         self.critic_states = {role: state.numpy() for role, state in states.items()}
-        return {name: float(value.numpy()) for name, value in metrics.items()}
+        numbers = {name: float(value.numpy()) for name, value in metrics.items()}
+        if numbers["finite"]:
+            self.student.realign_if_due()
+        return numbers
 
     def run(
         self,

@@ -11,7 +11,7 @@ from keras_pg.policy.blueprint import Blueprint
 from keras_pg.policy.inference import Arrays
 from keras_pg.policy.observations import ObservationEncoding
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 
 # What each format did, where there is now a setting.
 IMPLIED_BY_FORMAT_1 = {
@@ -78,12 +78,14 @@ def policy(arrays: Arrays, version: int) -> Arrays:
 
 
 def state(arrays: Arrays, version: int) -> Arrays:
-    """Format 1 kept no sample of observations. An empty one leaves its normalisation as it was."""
-    if version > 1 or "observation_moments/mean" not in arrays:
+    """What the normaliser did not keep is left empty, so that it goes on as it was."""
+    if version > 3 or "observation_moments/mean" not in arrays:
         return arrays
     reals = len(arrays["observation_moments/mean"])
-    return arrays | {
+    unkept = {
         "observation_moments/sample": np.zeros((reals, 0), np.float32),
         "observation_moments/bulk": np.zeros((2, reals)),
         "observation_moments/fell": np.ones(reals, bool),
+        "observation_moments/zeros": np.zeros(0),
     }
+    return unkept | arrays

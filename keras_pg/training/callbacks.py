@@ -12,21 +12,31 @@ from keras_pg.settings.references import import_name, recorded_name
 Callback = Callable[[Any, dict[str, float]], None]
 
 
-def load_callbacks(config: Config) -> list[Callback]:
-    """A class is made once for each command, with no arguments."""
-    hooks: list[Callback] = []
-    for reference in config.callback:
-        found, name = import_name(reference), recorded_name(reference)
+def find_callbacks(config: Config) -> list[tuple[Any, str]]:
+    """Each function or class with its name. One that could not be called is refused."""
+    found = [(import_name(reference), recorded_name(reference)) for reference in config.callback]
+    for callback, name in found:
         try:
-            function: Any = found() if inspect.isclass(found) else found
-            inspect.signature(function).bind("trainer", "metrics")
+            if inspect.isclass(callback):
+                inspect.signature(callback).bind()
+                callback = callback.__new__(
+                    callback
+                )  # its __init__ runs once, when training begins
+            inspect.signature(callback).bind("trainer", "metrics")
         except TypeError as error:
             raise UsageError(
                 f"--callback {name}: {error}. Expected a function of (trainer, metrics), or a "
                 "class that takes no arguments and has such a __call__."
             ) from None
-        hooks.append(partial(_checked, function, name))
-    return hooks
+    return found
+
+
+def load_callbacks(config: Config) -> list[Callback]:
+    """A class is made once for each command, with no arguments."""
+    return [
+        partial(_checked, found() if inspect.isclass(found) else found, name)
+        for found, name in find_callbacks(config)
+    ]
 
 
 def _checked(function: Callback, name: str, trainer: Any, metrics: dict[str, Any]) -> None:

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from keras_pg.errors import UsageError
+from keras_pg.learning.normaliser import damping
 from keras_pg.policy.blueprint import Blueprint
 from keras_pg.policy.inference import Arrays, Policy
 from keras_pg.runs import checkpoints
@@ -69,7 +70,8 @@ class Origin:
         for owner, stem in owners.items():
             if f"{stem}_moments/count" in state:
                 scale = state[f"{owner}/scale"].astype(float)
-                variance = np.divide(1, scale**2, out=np.zeros_like(scale), where=scale > 0)
+                damped = damping(state.get(f"{stem}_moments/zeros", np.zeros(0)))
+                variance = np.divide(damped, scale, out=np.zeros_like(scale), where=scale > 0) ** 2
                 count = np.maximum(state[f"{stem}_moments/count"], LEAST_COUNT)
                 moments = {"mean": state[f"{owner}/shift"].astype(float), "variance": variance}
                 state |= {f"{stem}_moments/{n}": a for n, a in (moments | {"count": count}).items()}

@@ -14,7 +14,7 @@ from keras_pg.settings.layering import Layer, flag, merge, presets_of, resolve, 
 from keras_pg.settings.references import anchored
 from keras_pg.settings.traits import IdleIf, Is
 from keras_pg.training import choices, memory
-from keras_pg.training.callbacks import load_callbacks
+from keras_pg.training.callbacks import find_callbacks
 from keras_pg.training.origin import Origin, open_origin
 from keras_pg.training.refusals import check_environment, check_settings
 from keras_pg.training.report import missing_info
@@ -81,7 +81,7 @@ def make_plan(given: Layer, *, resumed: bool = False) -> Plan:
         origin = open_origin(given["start_from"])
         given = origin.under(given)
     asked = Config(**given)
-    load_callbacks(asked)  # so that a wrong name is refused now
+    find_callbacks(asked)  # so that a wrong name is refused now
     source = load_source(asked)
     several = not (asked.num_envs == 1 and asked.eval_every == 0)
     task = eval_task = inspect_task(source, asked, several=several)

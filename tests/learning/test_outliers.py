@@ -43,8 +43,16 @@ def test_the_bulk_keeps_its_resolution_and_a_rare_flag_is_seen(share):
     shift, scale = statistics(batches)
     assert 0.4 < scale[0] < 1.1
     assert abs(shift[0]) < 1.5
-    assert scale[1] > 10
+    assert scale[1] == pytest.approx(1, abs=0.01)
     assert scale[2] == pytest.approx(1, abs=0.02)
+
+
+def test_an_input_that_is_mostly_zero_is_scaled_by_its_other_values():
+    rng = np.random.default_rng(0)
+    batches = 50 * rng.standard_normal((20, 2048, 3))
+    batches *= rng.random(batches.shape) < [0.1, 0.6, 0]
+    expected = [1 / 50 / np.sqrt(0.9), 1 / batches[..., 1].std(), 0]
+    np.testing.assert_allclose(statistics(batches)[1], expected, rtol=0.03)
 
 
 @pytest.mark.parametrize("shown", ["sentinel", "heavy tails", "timestamp"])

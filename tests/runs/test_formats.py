@@ -18,14 +18,15 @@ from keras_pg.settings import layering
 from keras_pg.training.api import prepare
 
 FIXTURES = ROOT / "tests" / "fixtures"
-FORMATS = "format-1", "format-2"
+FORMATS = "format-1", "format-2", "format-3"
 ACTIONS = {
     f"{format}/{name}": seen
     for format in FORMATS
     for name, seen in json.loads((FIXTURES / format / "actions.json").read_text()).items()
 }
 KINDS = "continuous", "discrete", "dict-space", "q-critic", "picture"
-FINISHED = [*(f"{format}/{kind}" for format in FORMATS for kind in KINDS), "format-2/memory"]
+FINISHED = [f"{format}/{kind}" for format in FORMATS for kind in KINDS]
+FINISHED += [f"{format}/memory" for format in FORMATS[1:]]
 OTHERS = "interrupted", "compared/a3c/seed-0", "compared/reinforce/seed-0"
 SMALL = "--num-envs 4 --rollout-steps 16 --hidden-sizes 4 3 --eval-episodes 3 --no-video"
 SMALL += " --selection-episodes 3 --workers 0 --learning-rate 0.01"
@@ -73,12 +74,14 @@ def test_each_run_resumes_with_its_state_and_settings(name, monkeypatch):
     with keras_pg.Trainer(launch.plan) as trainer:
         trainer.restore(launch.checkpoint.state)
         stored = {n.removeprefix("state/"): a for n, a in arrays.items() if n.startswith("state/")}
-        now = trainer.state() | {"schedule": trainer.state()["schedule"][:4]}
+        now = trainer.state()
+        now["schedule"] = now["schedule"][: len(stored["schedule"])]
         assert_same_arrays({name: now[name] for name in stored}, stored)
         trainer.config = trainer.config.model_copy(update={"threads": facts["settings"]["threads"]})
         facts["settings"].pop("solved_at", None)
         assert trainer.config.portable().items() >= facts["settings"].items()
-        assert (trainer.config.normalise_layers, trainer.config.reward_wait) == (False, 0)
+        if not name.startswith("format-3"):
+            assert (trainer.config.normalise_layers, trainer.config.reward_wait) == (False, 0)
         if name.startswith("format-1"):
             encoding = trainer.task.observations
             assert (encoding.mask, encoding.pictures) == (None, {})
@@ -97,7 +100,7 @@ def test_the_next_update_is_the_one_that_its_release_would_have_made(format):
 
 
 @pytest.mark.parametrize(
-    "file", [*(f"{f}/interrupted/config.toml" for f in FORMATS), "format-2/tuned/best.toml"]
+    "file", [*(f"{f}/interrupted/config.toml" for f in FORMATS[:2]), "format-2/tuned/best.toml"]
 )
 def test_a_whole_file_of_settings_keeps_its_meaning(file):
     launch = prepare({}, FIXTURES / file, None)

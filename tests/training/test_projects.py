@@ -52,6 +52,20 @@ def test_a_callbacks_exception_saves_the_run_first():
     assert keras_pg.load("run").weights["policy_logits/kernel"].any()
 
 
+def test_a_callback_that_is_a_class_is_made_once():
+    made = []
+
+    class Listener:
+        def __init__(self):
+            made.append(self)
+
+        def __call__(self, trainer, metrics):
+            trainer.stop()
+
+    run = keras_pg.train(Signal, **BRIEF, callback=Listener)
+    assert (len(made), run.summary["steps"]) == (1, 64)
+
+
 def test_a_twin_refuses_a_call_that_could_do_nothing():
     with pytest.raises(keras_pg.UsageError, match="--backend gymnasium"):
         keras_pg.Trainer(plan_of("CartPole-v1")).call("close")
@@ -125,6 +139,20 @@ def test_a_released_run_is_taken_over_with_its_actions_and_normalisation(name):
         trainer.iterate()
     for key in {"normaliser/shift", "normaliser/scale"} & old.keys():
         np.testing.assert_allclose(trainer.policy().weights[key], old[key], rtol=0.02, atol=1e-4)
+
+
+class Touchy(Counter):
+    def step(self, action):
+        shown, *rest = super().step(action)
+        return shown * (self.np_random.random() < 0.1), *rest
+
+
+def test_an_input_that_is_mostly_zero_keeps_its_scale_in_a_fine_tuning():
+    source = keras_pg.train(Touchy, **BRIEF)
+    with keras_pg.Trainer(keras_pg.Config(env=Touchy, start_from=source)) as trainer:
+        trainer.iterate()
+    scales = (p.weights["normaliser/scale"] for p in (trainer.policy(), keras_pg.load(source)))
+    np.testing.assert_allclose(*scales, rtol=0.02)
 
 
 @pytest.mark.parametrize(
