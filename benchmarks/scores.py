@@ -22,6 +22,7 @@ from keras_pg.training.plan import Plan
 FOLDER = Path("logs/benchmarks")
 CAR = "MountainCarContinuous-v0"
 SIMULATORS = Path(__file__).with_name("simulators.py")
+SPRINT = {"gamma": 1, "learning_rate": 3e-3, "noise_correlation": 0.95, "noise_fade": 0.2}
 Variants = dict[str, dict[str, Any]]
 
 
@@ -74,6 +75,10 @@ SUITES: dict[str, tuple[int, Variants]] = {
             )
         },
     ),
+    "car-sprint": (
+        20,
+        {"80000": {"env": CAR, "steps": 79_920, "num_envs": 4, **SPRINT}},
+    ),
     "family-car": (5, family(CAR)),
     "family-cart-pole": (5, family("CartPole-v1")),
     "std-modes": (
@@ -122,6 +127,7 @@ SUITES: dict[str, tuple[int, Variants]] = {
         budgets(
             ("Swimmer-v5", 1_000_000),
             ("HalfCheetah-v5", 500_000),
+            ("Humanoid-v5", 3_000_000),
             eval_episodes=30,
         ),
     ),

@@ -50,7 +50,7 @@ def gradients(settings: dict, policy: dict[str, np.ndarray]) -> np.ndarray:
 
     @compiled
     def gradient(rollout: Rollout, noise: Tensor) -> Tensor:
-        batch, *_ = update.begin(rollout, tf.constant([0]), tf.constant(dials), {})
+        batch, *_ = update.begin(rollout, tf.constant(dials), {})
         batch = batch._replace(weights=update.weighing(rollout, batch, noise)[0])
         _, parts = update.losses.gradients(
             update.losses.policy, update.agent.trainable("policy"), batch

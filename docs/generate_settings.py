@@ -36,7 +36,8 @@ SUITED = """
 | With | Defaults |
 |---|---|
 | fewer than 1M steps | both rates times ∛(1M / steps), up to 2.2 times |
-| 1M steps or more | `rollout_steps` 128, or 256 with over 64 real inputs; `minibatches` 8 |
+| 1M steps or more | `rollout_steps` 128, `minibatches` 8 |
+| 8 or more real actions, unless the reward is hidden | {actions} |
 | one step on each batch | rollouts short enough for 300 iterations, down to 16 steps |
 | a reward that the first steps do not show | [held noise](algorithms.md#exploration) |
 | several agents | {agents} |
@@ -64,6 +65,7 @@ def page() -> str:
         lines.append(f"| `{name}` | {listed(defaults_of(algorithm)) or 'nothing'} |")
     lines.append(
         SUITED.format(
+            actions=listed(choices.WITH_MANY_ACTIONS),
             agents=listed(choices.SEVERAL_AGENTS),
             passes=listed(choices.FEW_PASSES),
             memory=listed(choices.WITH_MEMORY),

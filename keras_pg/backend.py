@@ -1,50 +1,26 @@
-"""TensorFlow and Keras, imported quietly and without a trace in the host's environment."""
+"""TensorFlow and Keras, with XLA's settings and a quick way to call what it compiles."""
 
 import gc
 import os
-from collections.abc import Callable, Hashable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Hashable, Sequence
+from contextlib import suppress
 from functools import cache
 from typing import Any, TypeAlias
 
 from keras_pg import compile_cache
 from keras_pg.errors import UsageError
+from keras_pg.importing import environment, put_off, quick_and_quiet
 from keras_pg.version import __version__
 
 __all__ = ["Tensor", "Traced", "compiled", "device_of", "keras", "start", "take_over", "tf"]
 
 
-@contextmanager
-def _environment(**variables: str) -> Iterator[None]:
-    before = {name: os.environ.get(name) for name in variables}
-    os.environ.update(variables)
-    try:
-        yield
-    finally:
-        for name, value in before.items():
-            os.environ.pop(name) if value is None else os.environ.update({name: value})
-
-
-@contextmanager
-def _quick_and_quiet() -> Iterator[None]:
-    """The import makes a million lasting objects, and prints notices that no setting stops."""
-    was_collecting, errors = gc.isenabled(), os.dup(2)
-    gc.disable()
-    try:
-        if "TF_CPP_MIN_LOG_LEVEL" in os.environ:
-            yield
-        else:
-            with open(os.devnull, "w") as nowhere, _environment(TF_CPP_MIN_LOG_LEVEL="3"):
-                os.dup2(nowhere.fileno(), 2)
-                yield
-    finally:
-        os.dup2(errors, 2)
-        os.close(errors)
-        if was_collecting:
-            gc.enable()
-
-
-with _quick_and_quiet(), _environment(KERAS_BACKEND="tensorflow"):
+with (
+    quick_and_quiet(),
+    environment(KERAS_BACKEND="tensorflow"),
+    put_off("scipy.signal"),  # Keras spends a second on these, for its audio and its galleries
+    put_off("matplotlib.pyplot"),
+):
     import keras
     import tensorflow as tf
 
@@ -84,7 +60,7 @@ def take_over(device: str) -> None:
     if device == "cpu":
         if "TF_XLA_FLAGS" not in os.environ and not _start_xla.cache_info().currsize:
             _xla_settings["TF_XLA_FLAGS"] = compile_cache.xla_flags()
-        with suppress(RuntimeError), _environment(**_xla_settings):
+        with suppress(RuntimeError), environment(**_xla_settings):
             tf.config.set_visible_devices([], "GPU")
 
 
@@ -104,7 +80,7 @@ def _start_xla() -> None:
     known = tf.__version__.startswith(("2.21.", "2.22."))
     widest = "--xla_cpu_prefer_vector_width=512" if known else ""
     _xla_settings["XLA_FLAGS"] = os.environ.get("XLA_FLAGS", widest)
-    with _environment(**_xla_settings), tf.device("CPU:0"), compile_cache.compiling(None):
+    with environment(**_xla_settings), tf.device("CPU:0"), compile_cache.compiling(None):
         compiled(lambda value: -value)(tf.constant(1.0))
 
 

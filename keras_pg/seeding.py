@@ -20,7 +20,6 @@ class Stream(IntEnum):
     CONSTRUCTION = 3
     WEIGHTS = 4
     UPDATE = 5
-    STATISTICS = 6
 
 
 def generator(seed: int, stream: Stream, *keys: int) -> np.random.Generator:

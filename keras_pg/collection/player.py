@@ -39,7 +39,8 @@ class Player:
         after_step: Callable[[], None] | None = None,
     ) -> Collected:
         """A step for each noise, until every column rests or the deadline has passed."""
-        envs, act, decode = self.envs, policy.network.act, policy.actions.decode
+        envs, decode = self.envs, policy.actions.decode
+        act = policy.network_for(envs.count).act
         start = state = self.state
         steps: list[Any] = []
         ends: list[tuple[int, End]] = []

@@ -14,10 +14,8 @@ from keras_pg.experiments.statistics import interquartile_interval, interquartil
 from keras_pg.runs import spreadsheet
 from keras_pg.runs.files import write_text
 from keras_pg.runs.folder import Run
-from keras_pg.runs.metrics import Row, read_rows
+from keras_pg.runs.metrics import SCORE, Row, read_rows
 from keras_pg.training.report import number
-
-SCORE = "evaluation/return"
 
 
 class Outcome(NamedTuple):
@@ -114,9 +112,7 @@ def summarise(outcomes: Sequence[Outcome]) -> list[Result]:
         if result.failed < result.runs:
             returns = [lowest if o.return_mean is None else o.return_mean for o in own]
             low, high = interquartile_interval(returns) or (None, None)
-            result = result._replace(
-                iqm=float(interquartile_mean(returns)), iqm_low=low, iqm_high=high
-            )
+            result = result._replace(iqm=interquartile_mean(returns), iqm_low=low, iqm_high=high)
             result = result._replace(mean=statistics.fmean(returns), worst=min(returns))
             result = _with_endings(result, [o for o in own if o.error is None])
         results.append(

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 import numpy as np
-from scipy import stats
+from scipy.special import stdtrit  # scipy.stats takes longer to import than most evaluations
 
 Interval = tuple[float, float]
 
@@ -12,13 +12,14 @@ def mean_interval(values: Sequence[float]) -> Interval | None:
     """Student's t interval of the mean; one value has none."""
     if len(values) < 2:
         return None
-    margin = stats.t.ppf(0.975, len(values) - 1) * stats.sem(values)
+    margin = _student_margin(values)
     return float(np.mean(values) - margin), float(np.mean(values) + margin)
 
 
-def interquartile_mean(values: np.ndarray | Sequence[float], axis: int = 0) -> np.ndarray:
+def interquartile_mean(values: Sequence[float]) -> float:
     """The mean of the middle half, which one lucky or unlucky seed does not move."""
-    return np.asarray(stats.trim_mean(values, 0.25, axis=axis))
+    cut = len(values) // 4
+    return float(np.sort(values)[cut : len(values) - cut].mean())
 
 
 def interquartile_interval(values: Sequence[float]) -> Interval | None:
@@ -32,7 +33,11 @@ def interquartile_interval(values: Sequence[float]) -> Interval | None:
     kept = len(values) - 2 * cut
     winsorised = np.clip(ordered, ordered[cut], ordered[-1 - cut])
     error = np.sqrt(len(values) * winsorised.var() / (kept * (kept - 1)))
-    middle, margin = interquartile_mean(values), stats.t.ppf(0.975, kept - 1) * error
+    middle, margin = interquartile_mean(values), stdtrit(kept - 1, 0.975) * error
     if len(values) < 8:  # on so few, Yuen's covers only 92%
-        margin = max(margin, stats.t.ppf(0.975, len(values) - 1) * stats.sem(values))
+        margin = max(margin, _student_margin(values))
     return float(middle - margin), float(middle + margin)
+
+
+def _student_margin(values: Sequence[float]) -> float:
+    return float(stdtrit(len(values) - 1, 0.975) * np.std(values, ddof=1) / np.sqrt(len(values)))

@@ -24,6 +24,7 @@ from keras_pg.experiments.study import (
     sampler,
 )
 from keras_pg.runs.files import keep_aside, write_text
+from keras_pg.runs.metrics import SCORE
 from keras_pg.settings.layering import Layer, to_toml
 from keras_pg.training.plan import Plan, varied
 from keras_pg.training.report import number
@@ -49,8 +50,8 @@ class Base:
 
 def prune(trial: optuna.Trial, trainer: Any, metrics: dict[str, float]) -> None:
     """A hook that ends a trial whose evaluations lag behind the median of earlier ones."""
-    if "evaluation/return" in metrics:
-        trial.report(metrics["evaluation/return"], trainer.steps // trainer.config.eval_every)
+    if SCORE in metrics:
+        trial.report(metrics[SCORE], trainer.steps // trainer.config.eval_every)
         if trial.should_prune():
             raise optuna.TrialPruned
 

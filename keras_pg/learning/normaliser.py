@@ -50,7 +50,9 @@ class Normaliser:
         for index, picture in self.pictures.items():
             times, columns = rng.permutation(np.argwhere(valid))[:PICTURES_PER_ROLLOUT].T
             pixels = picture.channels_last(np, rollout.inputs[picture.name][times, columns])
-            mean, std = self._merge(f"{picture.name}_moments", pixels.reshape(-1, picture.channels))
+            mean, std = self._merge(
+                f"{picture.name}_moments", pixels.reshape(-1, picture.channels).T
+            )
             # A channel that is nearly always blank would otherwise drown the others.
             least = self._span(picture.name, rollout.inputs[picture.name], valid) / 4
             least = least or self.encoding.parts[index][1].span
@@ -74,7 +76,8 @@ class Normaliser:
 
     def _reals(self, rows: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
         state, before = self.state, float(self.state[f"{REALS}/count"])
-        mean, std = self._merge(REALS, rows)
+        columns = np.ascontiguousarray(rows.T)
+        mean, std = self._merge(REALS, columns)
         sample, count = state[f"{REALS}/sample"], before + len(rows)
         places = np.flatnonzero(rng.random(sample.shape[1]) < len(rows) / count)
         sample[:, places] = rows[rng.integers(len(rows), size=len(places))].T
@@ -93,7 +96,7 @@ class Normaliser:
         scale = 1 / np.maximum(std, np.maximum(FLOAT32_RESOLUTION * abs(mean), 1e-37))
         zeros = state[f"{REALS}/zeros"]
         if zeros.size:
-            zeros += ((rows == 0).sum(axis=0) - len(rows) * zeros) / count
+            zeros += ((columns == 0).sum(axis=1) - len(rows) * zeros) / count
         # Nothing has been learned about an input that never varied, so it is ignored.
         return mean, scale * damping(zeros) * _has_varied(mean, std)
 
@@ -103,14 +106,14 @@ class Normaliser:
         self.state[key] = np.maximum(self.state[key], float(frames.max()) - float(frames.min()))
         return float(self.state[key])
 
-    def _merge(self, name: str, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        state, values = self.state, np.array(rows.T, np.float64, order="C")
-        mean = values.mean(axis=1)
+    def _merge(self, name: str, columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        state, values, added = self.state, np.array(columns, np.float64, order="C"), len(columns.T)
+        mean = values.sum(axis=1) / added
         values -= mean[:, None]
-        variance = np.einsum("ij,ij->i", values, values) / len(rows)
-        count = state[f"{name}/count"] = state[f"{name}/count"] + len(rows)
+        variance = np.einsum("ij,ij->i", values, values) / added
+        count = state[f"{name}/count"] = state[f"{name}/count"] + added
         known = state[f"{name}/mean"], state[f"{name}/variance"]
-        mean, variance = merged_moments(*known, mean, variance, len(rows) / count)
+        mean, variance = merged_moments(*known, mean, variance, added / count)
         state[f"{name}/mean"], state[f"{name}/variance"] = mean, variance
         return mean, np.sqrt(variance)
 

@@ -102,14 +102,17 @@ class Update:
             compiled if self.staged and not tf.executing_eagerly() else lambda function: function
         )
         start = as_vector(self.student.policy.variables)
-        batch, seen, before, carried = stage(self.begin)(rollout, watched, dials, critic_states)
+        batch, seen, carried = stage(self.begin)(rollout, dials, critic_states)
+        old_log_pi, before = stage(self.as_it_acted)(_of_policy(seen), watched)
         # Each round computes its weights and targets afresh, then runs its share of the epochs.
         rounds = self.epochs if settings.refresh_advantages and not self.natural else 1
 
         def learn(orders: Tensor) -> Tensor:
             read = seen if rounds == 1 else self.encoded(batch)
             weights, targets, cells, fit = stage(self.weighing.__call__)(rollout, read, noise)
-            weighed = batch._replace(weights=weights, targets=targets, cells=batch.cells | cells)
+            weighed = batch._replace(
+                old_log_pi=old_log_pi, weights=weights, targets=targets, cells=batch.cells | cells
+            )
             if self.joint:
                 return tf.concat([self.fit(self.losses.joint, weighed, orders), [fit]], axis=0)
             policy_loss = stage(self.fit_policy)(weighed, orders)
@@ -121,9 +124,9 @@ class Update:
         return stage(self.finish)(batch, watched, start, before, results, statistics), carried
 
     def begin(
-        self, rollout: Rollout, watched: Tensor, dials: Tensor, critic_states: dict[str, Tensor]
-    ) -> tuple[Batch, Batch, Distribution, dict[str, Tensor]]:
-        """All that must be computed before the first gradient step."""
+        self, rollout: Rollout, dials: Tensor, critic_states: dict[str, Tensor]
+    ) -> tuple[Batch, Batch, dict[str, Tensor]]:
+        """The rows, the same with their pictures encoded, and the critics' memory after them."""
         self._dials.assign(dials)
         self._moved_too_far.assign(False)
         self.student.set_rates(Dials(*tf.unstack(dials)))
@@ -135,11 +138,14 @@ class Update:
                 cells[role] = preceded_by(cells[role], states)
             else:
                 carried[role] = states[-rollout.valid.shape[1] :]
+        return batch._replace(cells=cells), seen._replace(cells=cells), carried
+
+    def as_it_acted(self, batch: Batch, watched: Tensor) -> tuple[Tensor, Distribution]:
+        """log π_old of every row, and π_old on those that are watched."""
         old_log_pi = batch.old_log_pi
         if self.settings.algorithm.corrects_for_reuse:
-            old_log_pi = self.log_pi(seen) if cells else in_blocks(self.log_pi, seen)
-        batch, seen = (rows._replace(old_log_pi=old_log_pi, cells=cells) for rows in (batch, seen))
-        return batch, seen, self.losses.distribution(_of_policy(seen).windows(watched)), carried
+            old_log_pi = self.log_pi(batch) if batch.cells else in_blocks(self.log_pi, batch)
+        return old_log_pi, self.losses.distribution(batch.windows(watched))
 
     def fit_policy(self, batch: Batch, orders: Tensor) -> Tensor:
         batch = _of_policy(batch)

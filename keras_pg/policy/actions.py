@@ -34,9 +34,9 @@ def range_of(leaf: Leaf) -> Range:
     radius = np.where(closed, high / 2 - low / 2 + 0.5 * rounded, 1)
     wide = leaf.dtype == "float64" or (rounded and np.maximum(-low, high).max() > 2**24)
     dtype = np.float64 if wide else np.float32
-    return Range(
-        centre.astype(dtype), radius.astype(dtype), low.astype(dtype), high.astype(dtype), rounded
-    )
+    # One value for all entries is quicker to apply than a row of them.
+    parts = (np.array(x[0] if (x == x[0]).all() else x, dtype) for x in (centre, radius, low, high))
+    return Range._make((*parts, rounded))
 
 
 class ActionEncoding:

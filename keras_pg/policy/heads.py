@@ -13,7 +13,7 @@ from keras_pg.policy.layers import LayerPlan, one_hot
 from keras_pg.policy.numpy_ops import Array, Ops
 from keras_pg.settings.config import MAX_STD, MIN_STD
 
-MIN_LOG_STD, MAX_LOG_STD = math.log(MIN_STD), math.log(MAX_STD)
+MIN_LOG_STD, MAX_LOG_STD = (np.array(math.log(std), np.float32) for std in (MIN_STD, MAX_STD))
 LOG_SQRT_2PI = 0.5 * math.log(2 * math.pi)
 IMPOSSIBLE_LOGIT = np.float32(-1e9)
 

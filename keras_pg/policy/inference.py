@@ -1,6 +1,7 @@
 """A policy as plain arrays: what `keras_pg.load` gives, and what actors and evaluation hold."""
 
 from collections.abc import Mapping
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,9 @@ from keras_pg.policy.network import Network
 
 Arrays = dict[str, np.ndarray]
 Seed = int | np.random.Generator | None
+
+FEW_ROWS = 32
+APPLIED_TO_ROWS = "normaliser/shift", "normaliser/scale", "policy/log_std_offset"
 
 
 def call_to_use(blueprint: Blueprint, drawn: bool = False) -> str:
@@ -42,10 +46,27 @@ class Policy:
     def __init__(self, blueprint: Blueprint, weights: Mapping[str, np.ndarray]) -> None:
         self.blueprint, self.weights = blueprint, dict(weights)
         self.observations, self.actions = blueprint.observations, blueprint.actions
-        self.network = Network(blueprint, numpy_ops, self.weights)
+        self._networks: dict[int, Network] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Policy, (self.blueprint, self.weights)
+
+    @cached_property
+    def network(self) -> Network:
+        return self.network_for(1)
+
+    def network_for(self, count: int) -> Network:
+        """For batches of `count` rows, or with 1 of any size. NumPy is slow to broadcast."""
+        count = count if count <= FEW_ROWS else 1
+        if count not in self._networks:
+            biases = (f"{layer.name}/bias" for layer in self.blueprint.layers() if not layer.stride)
+            rows = {
+                name: self.weights[name][None].repeat(count, axis=0)
+                for name in (*APPLIED_TO_ROWS, *biases)
+                if name in self.weights
+            }
+            self._networks[count] = Network(self.blueprint, numpy_ops, self.weights | rows)
+        return self._networks[count]
 
     def act(self, observation: Any, mask: Any = None) -> Any:
         """The most likely action."""
@@ -78,8 +99,7 @@ class Policy:
         if mask is None and self.observations.takes_mask:
             raise ValueError("This policy needs its mask. Call: policy.value(observation, mask)")
         inputs, batched = self.observations.read(observation, mask)
-        network = self.network
-        values = network.value("v", network.remembered("v", network.features(inputs))[0])
+        values = self.network.state_value(inputs)
         return values if batched else values[0]
 
     @property

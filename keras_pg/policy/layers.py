@@ -3,10 +3,13 @@
 from collections.abc import Callable, Sequence
 from typing import Literal, NamedTuple
 
+import numpy as np
+
 from keras_pg.policy.numpy_ops import Array, Ops
 
 Layer = Callable[[Array], Array]  # one of the functions below, with its weights
 GATES = "keep", "read", "candidate"
+ZERO, LEAST_SQUARE = (np.array(x, np.float32) for x in (0, 0.01))  # NumPy is slower on floats
 
 
 class LayerPlan(NamedTuple):
@@ -44,11 +47,11 @@ def gru(xp: Ops, shown: Sequence[Array], recalled: Sequence[Array], state: Array
 
 def rms_norm(xp: Ops, values: Array) -> Array:
     """x / √(mean x² + 0.01) in each row (Zhang and Sennrich, 2019)."""
-    return values / xp.sqrt(xp.mean_square(values) + 0.01)
+    return values / xp.sqrt(xp.mean_square(values) + LEAST_SQUARE)
 
 
 def activate(xp: Ops, activation: str, values: Array) -> Array:
-    return xp.tanh(values) if activation == "tanh" else xp.maximum(values, 0.0)
+    return xp.tanh(values) if activation == "tanh" else xp.maximum(values, ZERO)
 
 
 def one_hot(xp: Ops, indices: Array, options: int) -> Array:

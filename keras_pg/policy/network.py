@@ -106,6 +106,10 @@ class Network:
         scale, shift = self.weights[f"{role}/scale"], self.weights[f"{role}/shift"]
         return self.standardised_value(role, hidden, samples) * scale + shift
 
+    def state_value(self, inputs: Inputs) -> Array:
+        """V(s), where there is no memory."""
+        return self.value("v", self.remembered("v", self.features(inputs))[0])
+
     def trunk(self, role: str, features: Features, memory: Memory | None) -> tuple[Array, Array]:
         hidden, states = self.remembered(role, features, memory)
         return self._stack(self.blueprint.trunks[role].after, hidden), states
@@ -159,8 +163,7 @@ class Network:
     def _bound_layers(self) -> dict[str, Callable[..., Array]]:
         layers: dict[str, Callable[..., Array]] = {}
         for name, _, _, stride in self.blueprint.layers():
-            # A bias is kept as a row, which NumPy adds to one observation without broadcasting.
-            own = self.xp, self.weights[f"{name}/kernel"], self.weights[f"{name}/bias"][None]
+            own = self.xp, self.weights[f"{name}/kernel"], self.weights[f"{name}/bias"]
             layers[name] = partial(convolution, *own, stride) if stride else partial(dense, *own)
         if self.blueprint.user_features:
             from keras_pg.policy.user_graph import bound_graphs  # only this needs TensorFlow

@@ -7,7 +7,6 @@ from numpy import (
     arange,
     asarray,
     concatenate,
-    dot,
     equal,
     exp,
     log,
@@ -24,7 +23,6 @@ __all__ = [
     "arange",
     "asarray",
     "concatenate",
-    "dot",
     "equal",
     "exp",
     "log",
@@ -42,7 +40,7 @@ Ops = Any  # this module or `tensor_ops`, passed as `xp`
 
 # As methods, these skip the microsecond that NumPy's functions spend on dispatch.
 argmax, reshape, transpose = np.ndarray.argmax, np.ndarray.reshape, np.ndarray.transpose
-total = np.ndarray.sum
+dot, total = np.ndarray.dot, np.ndarray.sum
 
 
 def clip(values: Array, low: Array, high: Array) -> Array:
@@ -53,7 +51,7 @@ confine = clip
 
 
 def mean_square(rows: Array) -> Array:
-    return np.einsum("ij,ij->i", rows, rows)[:, None] / rows.shape[1]
+    return np.vecdot(rows, rows)[:, None] / rows.shape[1]
 
 
 def sigmoid(values: Array) -> Array:

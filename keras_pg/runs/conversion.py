@@ -1,8 +1,6 @@
 """A policy as a TFLite or ONNX file, which is run against the policy before it is written."""
 
 import importlib.util
-import subprocess
-import sys
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
@@ -14,7 +12,7 @@ from keras_pg.backend import tf
 from keras_pg.errors import TrainingError, UsageError
 from keras_pg.policy import numpy_ops, spaces
 from keras_pg.policy.inference import Arrays, Policy
-from keras_pg.runs.endpoints import flat_names
+from keras_pg.runs.endpoints import Endpoints, flat_names
 from keras_pg.runs.export import export
 
 TRIALS, TOLERANCE = 200, 1e-3  # the latter, as a share of an output's size
@@ -32,9 +30,7 @@ def convert(policy: Policy, suffix: str) -> tuple[bytes, Arrays, Arrays]:
             "TFLite has no float64, which this policy needs for its actions or for a very large "
             "observation. Export to .onnx, or declare the spaces float32 and train again."
         )
-    with tempfile.TemporaryDirectory() as folder:
-        export(policy, model := Path(folder, "model"), {})
-        content, run = (_tflite if suffix == ".tflite" else _onnx)(model)
+    content, run = (_tflite if suffix == ".tflite" else _onnx)(policy)
     found = run(inputs)
     for name, ours in expected.items():
         room = TOLERANCE * np.abs(ours).max() if ours.dtype.kind == "f" else 0
@@ -52,32 +48,35 @@ def require_packages(suffix: str) -> None:
         raise UsageError(f"{suffix} needs: pip install {' '.join(PACKAGES[suffix])}")
 
 
-def _tflite(model: Path) -> tuple[bytes, Runner]:
+def _tflite(policy: Policy) -> tuple[bytes, Runner]:
     from ai_edge_litert.interpreter import Interpreter
 
-    try:
-        content = tf.lite.TFLiteConverter.from_saved_model(str(model)).convert()
-    except Exception as error:  # its own class is not public
-        raise TrainingError(
-            f"TFLite cannot hold this policy. Try .onnx.\n{error!s:.1000}"
-        ) from None
+    with tempfile.TemporaryDirectory() as folder:
+        export(policy, model := Path(folder, "model"), {})
+        try:
+            content = tf.lite.TFLiteConverter.from_saved_model(str(model)).convert()
+        except Exception as error:  # its own class is not public
+            raise TrainingError(
+                f"TFLite cannot hold this policy. Try .onnx.\n{error!s:.1000}"
+            ) from None
     runner = Interpreter(model_content=content).get_signature_runner()
     return content, lambda inputs: runner(**inputs)
 
 
-def _onnx(model: Path) -> tuple[bytes, Runner]:
+def _onnx(policy: Policy) -> tuple[bytes, Runner]:
     import onnxruntime
+    import tf2onnx
 
-    file = model.with_suffix(".onnx")
-    command = [sys.executable, "-m", "tf2onnx.convert", "--saved-model", model, "--output", file]
-    done = subprocess.run([*map(str, command)], capture_output=True, text=True, errors="replace")
+    serve = Endpoints(policy).signature()
     try:
-        session = onnxruntime.InferenceSession(file.read_bytes())
+        content = tf2onnx.convert.from_function(serve, serve.input_signature)[0].SerializeToString()
+        session = onnxruntime.InferenceSession(content)
     except Exception as error:  # a class for each of the runtime's statuses
-        reason = done.stderr[-1000:] if done.returncode else error
-        raise TrainingError(f"ONNX cannot hold this policy. Try .tflite.\n{reason}") from None
+        raise TrainingError(
+            f"ONNX cannot hold this policy. Try .tflite.\n{error!s:.1000}"
+        ) from None
     names = [output.name for output in session.get_outputs()]
-    return file.read_bytes(), lambda given: dict(zip(names, session.run(names, given), strict=True))
+    return content, lambda given: dict(zip(names, session.run(names, given), strict=True))
 
 
 def _trial_inputs(policy: Policy) -> Arrays:

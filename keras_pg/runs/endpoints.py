@@ -78,7 +78,7 @@ class Endpoints:
             named = dict(zip(flat_names("action", self.policy.actions.tree), outputs, strict=True))
             return named | ({"next_state": state} if self.state_size else {})
 
-        return tf.function(serve, autograph=False).get_concrete_function(*specs)
+        return tf.function(serve, specs, autograph=False)
 
     def _answer(
         self,
@@ -151,8 +151,7 @@ class Endpoints:
         return actions.decode(tensor_ops, samples), state
 
     def _value(self, inputs: Inputs, *_: Any) -> Tensor:
-        network = self._network()
-        return network.value("v", network.remembered("v", network.features(inputs))[0])
+        return self._network().state_value(inputs)
 
 
 class _Stateless:

@@ -18,7 +18,8 @@ def export(policy: Policy, target: Path, facts: dict[str, Any]) -> None:
     shutil.rmtree(new, ignore_errors=True)
     try:
         endpoints = Endpoints(policy)
-        tf.saved_model.save(endpoints.module(), str(new), signatures=endpoints.signature())
+        signature = endpoints.signature().get_concrete_function()
+        tf.saved_model.save(endpoints.module(), str(new), signatures=signature)
         (new / NUMPY_POLICY).parent.mkdir()
         write_archive(new / NUMPY_POLICY, policy.to_arrays(), facts)
         if target.exists():

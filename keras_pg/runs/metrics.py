@@ -32,6 +32,7 @@ TAGS = (
     "speed/seconds",
 )
 BUILT_IN = ("step", *TAGS)
+SCORE = "evaluation/return"
 # What a user typed in another encoding is written back byte for byte.
 ENCODING, FOREIGN_BYTES = "utf-8-sig", "surrogateescape"
 

@@ -82,7 +82,7 @@ def state(arrays: Arrays, version: int) -> Arrays:
     if version > 3 or "observation_moments/mean" not in arrays:
         return arrays
     reals = len(arrays["observation_moments/mean"])
-    unkept = {
+    unkept: Arrays = {
         "observation_moments/sample": np.zeros((reals, 0), np.float32),
         "observation_moments/bulk": np.zeros((2, reals)),
         "observation_moments/fell": np.ones(reals, bool),

@@ -5,6 +5,7 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any
 
+from keras_pg.collection.pools.workers import starting_early
 from keras_pg.errors import reporting_files
 from keras_pg.runs.folder import Run, read_config
 from keras_pg.settings.config import Config
@@ -55,15 +56,18 @@ def execute(
     *,
     own_process: bool = False,
 ) -> Run:
+    config = launch.plan.config
+    workers = starting_early(0 if config.cluster else config.workers, launch.plan.task)
     try:
-        with handling(signals), closing(display):
+        with handling(signals), closing(display), workers:
             display.started(launch)
             # Imported last, so that a mistake is reported without waiting for TensorFlow.
             from keras_pg import backend
-            from keras_pg.training.loop import train_to_the_end
 
             if own_process:
-                backend.take_over(launch.plan.config.device)
+                backend.take_over(config.device)
+            from keras_pg.training.loop import train_to_the_end
+
             train_to_the_end(launch, display, signals, hooks)
     finally:
         launch.lock.release()

@@ -39,7 +39,7 @@ def load_callbacks(config: Config) -> list[Callback]:
     ]
 
 
-def _checked(function: Callback, name: str, trainer: Any, metrics: dict[str, Any]) -> None:
+def _checked(function: Any, name: str, trainer: Any, metrics: dict[str, Any]) -> None:
     try:
         function(trainer, metrics)
     except SystemExit:

@@ -1,4 +1,4 @@
-"""The settings that follow from the environment. None needs a stopwatch, so a command repeats."""
+"""The settings that follow from the spaces, the budget and a trial of the environment."""
 
 import math
 
@@ -17,13 +17,22 @@ from keras_pg.settings.references import load_algorithm
 # Below this many steps per worker and iteration, messages cost more than a second core saves.
 STEPS_WORTH_A_WORKER = 256
 MOST_HASTE = 10 / 3
-WIDE = 64  # inputs; the weights of more need more rows
 FEWEST_ITERATIONS, SHORTEST_ROLLOUT = 300, 16  # for a row that takes one step on each batch
 # A pass over windows or pictures costs many over numbers, so there are fewer, with longer steps.
 FEW_PASSES = PLAIN | {"rollout_steps": 128, "learning_rate": 1e-3}
 WITH_MEMORY = {"gamma": 0.995, "critic_learning_rate": 3e-3}
 SHORT_WITH_MEMORY = {"gae_lambda": 0.85, "initial_std": 1.0, "warm_up": 0.1, "noise_fade": 0.15}
 WITH_PICTURES = {"epochs": 3, "refresh_advantages": False, "gamma": 0.99}
+# Each action's effect is blurred by the noise of all the others, and each adds to the entropy.
+MANY_ACTIONS = 8
+WITH_MANY_ACTIONS = {
+    "gamma": 0.985,
+    "gae_lambda": 0.8,
+    "initial_std": 0.3,
+    "entropy_bonus": 0.0,
+    "epochs": 8,
+    "minibatches": 4,
+}
 # The others' doings blur a distant reward, and each agent adds its rows to the batch.
 SEVERAL_AGENTS = {
     "gamma": 0.95,
@@ -47,7 +56,9 @@ def suited_to(task: Task, given: Layer) -> Layer:
         for name in ("learning_rate", "critic_learning_rate")
     }
     if asked.steps >= usual.steps:  # a long one is held back by the noise in each
-        suited |= {"rollout_steps": 128 * (1 + (task.observations.reals > WIDE)), "minibatches": 8}
+        suited |= {"rollout_steps": 128, "minibatches": 8}
+    if task.actions.gaussians >= MANY_ACTIONS and not task.habits.reward_hidden:
+        suited |= WITH_MANY_ACTIONS
     if task.agents > 1:
         suited |= SEVERAL_AGENTS
     if pictures:

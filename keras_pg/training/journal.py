@@ -6,7 +6,6 @@ from keras_pg.collection.episodes import Episode, episode_metrics
 from keras_pg.runs import metrics as metrics_file
 from keras_pg.runs.events import EventLog
 from keras_pg.runs.folder import Run
-from keras_pg.training.selection import SCORE
 from keras_pg.training.stopwatch import Stopwatch
 from keras_pg.training.trainer import Trainer
 
@@ -36,7 +35,7 @@ class Journal:
             interval = max(trainer.config.steps // times_per_run, 1)
             return trainer.stopping or trainer.steps // interval > before // interval
 
-        if SCORE in metrics or due(ROWS_PER_RUN):
+        if metrics_file.SCORE in metrics or due(ROWS_PER_RUN):
             self.flush()
         if due(HISTOGRAMS_PER_RUN):
             self.events.histograms(trainer.steps, trainer.policy().parameters())

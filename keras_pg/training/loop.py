@@ -123,14 +123,14 @@ class Loop:
             self.run.summary_file.unlink(missing_ok=True)  # the run is unfinished again
         if trainer.steps == 0:
             self.save()
-            if self.launch.plan.origin:  # it may well be better than what the first updates make
-                selection.looked_at = -1
-        if (resumed or selection.looked_at < 0) and self.config.eval_every:
+        # A fine-tuning's source may well be better than what the first updates make of it.
+        inherits = trainer.steps == 0 and self.launch.plan.origin
+        if (resumed or inherits) and self.config.eval_every:
             # After a damaged checkpoint, the export may be from later than the one that is resumed.
             known = [best for best in (selection.best, self.run.exported_best()) if best]
             selection.reconsider(known)
-            if trainer.stopping:  # its last score may be as stale as the best one was
-                selection.looked_at = 0
+            if inherits or trainer.stopping:  # a last score may be as stale as the best one was
+                selection.make_due()
             row: dict[str, float] = {}
             selection(trainer, row)  # the run may have been killed in an evaluation
             if row and all(old["step"] < trainer.steps for old in read_rows(self.run.metrics_file)):

@@ -12,11 +12,11 @@ from keras_pg.collection.evaluation import Evaluator, Played
 from keras_pg.collection.twins.scoring import TwinEvaluator
 from keras_pg.policy.inference import Policy
 from keras_pg.runs.checkpoints import Scored
+from keras_pg.runs.metrics import SCORE
 from keras_pg.seeding import Stream
 from keras_pg.training.choices import selects_on_twin
 from keras_pg.training.trainer import Trainer
 
-SCORE = "evaluation/return"
 LEAST_SECONDS = 5  # that one evaluation may take; beyond that, as long as the training before it
 MOST_ROUNDS, SHARE_FOR_ROUNDS = 5, 0.1  # of the final, which may cost that share of the run's steps
 
@@ -50,6 +50,9 @@ class Selection:
         if trainer.out_of_time and self.best is None:  # there is nothing to choose between
             return False
         return trainer.stopping or trainer.steps // every > self.looked_at // every
+
+    def make_due(self) -> None:
+        self.looked_at = -1
 
     def __call__(self, trainer: Trainer, metrics: dict[str, float]) -> None:
         if self.is_due():

@@ -142,6 +142,18 @@ def test_load_needs_no_tensorflow(run):
         keras_pg.load(run)([0, 0, 0])
 
 
+def test_what_keras_imports_in_passing_waits_until_it_is_used():
+    code = """
+import sys, keras_pg.backend
+print({"scipy.signal", "matplotlib.pyplot"} & set(sys.modules))
+from keras_pg.importing import put_off
+with put_off("colorsys"):
+    import colorsys
+print("colorsys" in sys.modules, colorsys.rgb_to_hsv(0, 0, 1)[2])
+"""
+    assert run_python(code) == "set()\nFalse 1\n"
+
+
 def test_evaluate_repeats_the_summary_after_a_move(run, cli):
     moved = shutil.copytree(run, "moved [2]")
     result = json.loads(cli("evaluate", moved, "--json")[1])

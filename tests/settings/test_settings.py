@@ -5,6 +5,7 @@ from pathlib import Path
 
 import gymnasium as gym
 import pytest
+from environments import Counter
 from helpers import plan_of
 
 from keras_pg.algorithms import ALGORITHMS
@@ -76,6 +77,20 @@ def test_a_short_run_with_no_preset_takes_longer_steps():
 
     assert [rate("FrozenLake-v1", n) for n in (10**7, 250_000, 1000)] == [4e-4, 6.3e-4, 8.9e-4]
     assert rate(CAR, 1000) == rate(CAR, 10**7)
+
+
+@pytest.mark.parametrize(("actions", "paid", "bonus"), [(7, 1, 0.01), (8, 1, 0), (8, 0, 0.01)])
+def test_many_real_actions_get_less_noise_unless_the_reward_is_hidden(actions, paid, bonus):
+    class Levers(Counter):
+        def __init__(self):
+            super().__init__()
+            self.action_space = gym.spaces.Box(-1, 1, (actions,))
+
+        def step(self, action):
+            return self.buffer, paid, False, False, {}
+
+    config = make_plan({"env": Levers}).config
+    assert (config.entropy_bonus, config.initial_std) == (bonus, 0.5 if bonus else 0.3)
 
 
 def test_every_preset_is_valid():

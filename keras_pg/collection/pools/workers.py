@@ -1,16 +1,31 @@
 """Actors in spawned processes, one each."""
 
 import atexit
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import FIRST_EXCEPTION, Future, wait
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from typing import Any
 
 from keras_pg.collection.actor import SECONDS_TO_CLOSE, Actor, Assignment
+from keras_pg.collection.environments.task import Task
 from keras_pg.collection.pools.processes import CRASHES, Child
 from keras_pg.errors import TrainingError
 
 _actor: Actor | None = None  # in a worker, the one that it hosts
+_early: list[Child] = []  # in the trainer's process, workers that no pool has taken yet
+
+
+@contextmanager
+def starting_early(count: int, task: Task) -> Iterator[None]:
+    """Lets the workers of the next pool do their imports while this process does its own."""
+    _early.extend(Child() for _ in range(count))
+    try:
+        for worker in _early:
+            worker.submit(id, (Actor, task))
+        yield
+    finally:
+        while _early:
+            _early.pop().close(kill=True)
 
 
 def _start(assignment: Assignment) -> None:
@@ -31,7 +46,7 @@ def _close() -> None:
 
 class WorkerPool:
     def __init__(self, assignments: Sequence[Assignment]) -> None:
-        self.workers = [Child() for _ in assignments]
+        self.workers = [_early.pop() if _early else Child() for _ in assignments]
         self.starting = [
             worker.submit(_start, assignment)
             for worker, assignment in zip(self.workers, assignments, strict=True)

@@ -45,16 +45,15 @@ def _draw_maps(figure: SubFigure, policy: Policy) -> None:
     """The first action dimension's mean and std, and V(s), over two real observations."""
     first, second = _axes_of(policy)
     rows = np.stack(np.meshgrid(first, second), axis=-1).reshape(-1, 2).astype(np.float32)
-    network = policy.network
-    features = network.features({"numbers": rows})
-    distribution, _ = network.distribution(features)
+    network, inputs = policy.network, {"numbers": rows}
+    distribution, _ = network.distribution(network.features(inputs))
     if gaussian := gaussian_of(distribution):
         std = np.broadcast_to(np.exp(gaussian.log_std), gaussian.mean.shape)
         maps = {"mean (bounds are ±1)": gaussian.mean[:, 0], "std": std[:, 0]}
     else:
         maps = {"most likely action (index)": distribution.sample(np, None)[:, 0]}
     if policy.has_value:
-        maps["V(s)"] = network.value("v", network.remembered("v", features)[0])
+        maps["V(s)"] = network.state_value(inputs)
     panels = figure.subplots(1, len(maps), squeeze=False)[0]
     for axes, (title, values) in zip(panels, maps.items(), strict=True):
         figure.colorbar(
