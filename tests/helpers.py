@@ -122,7 +122,8 @@ def weighed(update, rollout, critic_states=None):
     """The batch that the first gradient step would see, computed eagerly."""
     rollout = tf.nest.map_structure(tf.constant, rollout)
     dials = tf.constant(Schedule(1).dials(update.settings, 0), tf.float32)
-    batch, seen, *_ = update.begin(rollout, tf.constant([0]), dials, critic_states or {})
+    batch, seen, *_ = update.begin(rollout, dials, critic_states or {})
+    batch = batch._replace(old_log_pi=update.as_it_acted(seen, tf.constant([0]))[0])
     noise = tf.ones((len(rollout.stops.times), update.agent.blueprint.actions.noise_width))
     weights, targets, cells, _ = update.weighing(rollout, seen, noise)
     return batch._replace(weights=weights, targets=targets, cells=batch.cells | cells)

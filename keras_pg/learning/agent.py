@@ -72,9 +72,9 @@ class Agent:
     def snapshot(self) -> Policy:
         """A NumPy copy of what acting needs, and of V(s) where one observation decides it."""
         critics = ("v",) if "v" in self.parts and not self.blueprint.memory_size else ()
-        values = {name: v.numpy() for role in critics for name, v in self.parts[role].items()}
-        blueprint = dataclasses.replace(self.blueprint, critics=critics)
-        return Policy(blueprint, self.acting_weights() | values)
+        return Policy(
+            dataclasses.replace(self.blueprint, critics=critics), self._arrays("policy", *critics)
+        )
 
     @contextmanager
     def acting_as(self, policy: Policy) -> Iterator[None]:
@@ -99,6 +99,10 @@ class Agent:
         values = {name: variable.value for name, variable in self.parts["policy"].items()}
         read = tf.function(lambda: tf.nest.map_structure(tf.identity, values), autograph=False)
         return self.traced(read, "read")
+
+    def _arrays(self, *roles: str) -> Arrays:
+        named = (item for role in roles for item in self.parts[role].items())
+        return {name: variable.value.numpy() for name, variable in named} | self.constants
 
     def _add_policy(self, rng: np.random.Generator) -> None:
         blueprint, own = self.blueprint, self.parts["policy"]

@@ -103,7 +103,7 @@ class Update:
         )
         start = as_vector(self.student.policy.variables)
         batch, seen, carried = stage(self.begin)(rollout, dials, critic_states)
-        old_log_pi, before = stage(self.as_it_acted)(_of_policy(seen), watched)
+        old_log_pi, before = stage(self.as_it_acted)(seen, watched)
         # Each round computes its weights and targets afresh, then runs its share of the epochs.
         rounds = self.epochs if settings.refresh_advantages and not self.natural else 1
 
@@ -142,7 +142,7 @@ class Update:
 
     def as_it_acted(self, batch: Batch, watched: Tensor) -> tuple[Tensor, Distribution]:
         """log π_old of every row, and π_old on those that are watched."""
-        old_log_pi = batch.old_log_pi
+        batch, old_log_pi = _of_policy(batch), batch.old_log_pi
         if self.settings.algorithm.corrects_for_reuse:
             old_log_pi = self.log_pi(batch) if batch.cells else in_blocks(self.log_pi, batch)
         return old_log_pi, self.losses.distribution(batch.windows(watched))

@@ -13,8 +13,7 @@ from keras_pg.policy.network import Network
 Arrays = dict[str, np.ndarray]
 Seed = int | np.random.Generator | None
 
-FEW_ROWS = 32
-APPLIED_TO_ROWS = "normaliser/shift", "normaliser/scale", "policy/log_std_offset"
+FEW_ROWS = 32  # up to which what is added to each row is kept once for each
 
 
 def call_to_use(blueprint: Blueprint, drawn: bool = False) -> str:
@@ -62,7 +61,7 @@ class Policy:
             biases = (f"{layer.name}/bias" for layer in self.blueprint.layers() if not layer.stride)
             rows = {
                 name: self.weights[name][None].repeat(count, axis=0)
-                for name in (*APPLIED_TO_ROWS, *biases)
+                for name in ("normaliser/shift", "normaliser/scale", *biases)
                 if name in self.weights
             }
             self._networks[count] = Network(self.blueprint, numpy_ops, self.weights | rows)

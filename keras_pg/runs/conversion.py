@@ -10,6 +10,7 @@ import numpy as np
 
 from keras_pg.backend import tf
 from keras_pg.errors import TrainingError, UsageError
+from keras_pg.importing import environment
 from keras_pg.policy import numpy_ops, spaces
 from keras_pg.policy.inference import Arrays, Policy
 from keras_pg.runs.endpoints import Endpoints, flat_names
@@ -65,7 +66,9 @@ def _tflite(policy: Policy) -> tuple[bytes, Runner]:
 
 def _onnx(policy: Policy) -> tuple[bytes, Runner]:
     import onnxruntime
-    import tf2onnx
+
+    with environment(TF_CPP_MIN_LOG_LEVEL="3"):  # its import would leave that set
+        import tf2onnx
 
     serve = Endpoints(policy).signature()
     try:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from keras_pg.settings.config import MIN_STD, Settings
 
 RECOVERY_SHARE = 0.1
+REWINDING = 10  # times as fast as it fell, the std rises while a lost reward is searched for
 
 
 class Dials(NamedTuple):
@@ -32,13 +33,14 @@ class Schedule(NamedTuple):
     start_phase: float = 0.0
     waited: float = 0.0  # the progress that went by with no reward found
     searching: bool = True  # the reward has not been found yet, or has been lost
+    rewound: float = 0.0  # the progress of the std's decay that searches have undone
 
     def extended(self, steps: int, total_steps: int) -> "Schedule":
         """The schedule that goes on from here to a new total, with no jump."""
         if total_steps == self.total_steps:
             return self
         start = steps, self.progress(steps), self.phase(steps)
-        return Schedule(total_steps, *start, self.waited, self.searching)
+        return Schedule(total_steps, *start, self.waited, self.searching, self.rewound)
 
     def progress(self, steps: int) -> float:
         """From 0 to 1. It never runs backwards, so exploration does not start over."""
@@ -66,7 +68,8 @@ class Schedule(NamedTuple):
         if config.std == "annealed":
             return math.log(config.initial_std + (MIN_STD - config.initial_std) * self.phase(steps))
         decay = 1.0 if config.std == "fixed" else config.std_decay
-        progress = (self.progress(steps) - self.waited) / max(1 - self.waited, 1e-9)
+        lost = self.waited + self.rewound
+        progress = (self.progress(steps) - lost) / max(1 - self.waited, 1e-9)
         return math.log(config.initial_std) + progress * math.log(decay)
 
     def noise_correlation(self, config: Settings, steps: int) -> float:
@@ -81,7 +84,11 @@ class Schedule(NamedTuple):
         searching = self.searching or gave_up
         waits = searching or self._faded(config, steps) < 1
         passed = self.progress(steps + more) - self.progress(steps)
-        return self._replace(waited=self.waited + waits * passed, searching=searching)
+        explored = max(self.progress(steps) - self.waited, 0)
+        rewound = min(self.rewound + searching * REWINDING * passed, explored)
+        return self._replace(
+            waited=self.waited + waits * passed, searching=searching, rewound=rewound
+        )
 
     def _faded(self, config: Settings, steps: int) -> float:
         explored = self.progress(steps) - self.waited

@@ -98,8 +98,7 @@ def complete(config: Config, task: Task, given: Layer) -> Settings:
     if task.habits.why_alone and backend == "gymnasium":
         config = config.model_copy(update=_one_to_a_process(config, given))
     if not (given.get("rollout_steps") or load_algorithm(config.algo).corrects_for_reuse):
-        most = max(config.steps // (FEWEST_ITERATIONS * config.num_envs), SHORTEST_ROLLOUT)
-        config = config.model_copy(update={"rollout_steps": min(config.rollout_steps, most)})
+        config = config.model_copy(update=_for_enough_updates(config, given))
     defaults = {
         "workers": 0 if backend == "compiled" else _workers(config, task),
         "noise_correlation": _noise_correlation(task, config),
@@ -117,6 +116,16 @@ def complete(config: Config, task: Task, given: Layer) -> Settings:
     if isinstance(config.env, str):
         chosen["env"] = task.source.name
     return Settings.model_validate(dict(config) | chosen | {"backend": backend})
+
+
+def _for_enough_updates(config: Config, given: Layer) -> Layer:
+    """A small budget gets shorter rollouts, and a lower rate for their noisier gradients."""
+    most = max(config.steps // (FEWEST_ITERATIONS * config.num_envs), SHORTEST_ROLLOUT)
+    if config.rollout_steps <= most:
+        return {}
+    share = 1 if config.whole_episodes else (most / config.rollout_steps) ** 0.25
+    rate = given.get("learning_rate") or float(f"{share * config.learning_rate:.2g}")
+    return {"rollout_steps": most, "learning_rate": rate}
 
 
 def _noise_correlation(task: Task, config: Config) -> float:

@@ -147,11 +147,11 @@ def test_what_keras_imports_in_passing_waits_until_it_is_used():
 import sys, keras_pg.backend
 print({"scipy.signal", "matplotlib.pyplot"} & set(sys.modules))
 from keras_pg.importing import put_off
-with put_off("colorsys"):
-    import colorsys
-print("colorsys" in sys.modules, colorsys.rgb_to_hsv(0, 0, 1)[2])
+with put_off("tabnanny"):
+    import tabnanny
+print("tabnanny" in sys.modules, tabnanny.verbose, "tabnanny" in sys.modules)
 """
-    assert run_python(code) == "set()\nFalse 1\n"
+    assert run_python(code) == "set()\nFalse 0 True\n"
 
 
 def test_evaluate_repeats_the_summary_after_a_move(run, cli):

@@ -76,7 +76,7 @@ def test_a_short_run_with_no_preset_takes_longer_steps():
         return make_plan({"env": env, "steps": steps}).config.learning_rate
 
     assert [rate("FrozenLake-v1", n) for n in (10**7, 250_000, 1000)] == [4e-4, 6.3e-4, 8.9e-4]
-    assert rate(CAR, 1000) == rate(CAR, 10**7)
+    assert rate("CartPole-v1", 1000) == rate("CartPole-v1", 10**7)  # its algorithm has its own
 
 
 @pytest.mark.parametrize(("actions", "paid", "bonus"), [(7, 1, 0.01), (8, 1, 0), (8, 0, 0.01)])

@@ -8,6 +8,7 @@ from helpers import BRIEF, TINY, collect, plan_of
 import keras_pg
 from keras_pg.collection.episodes import Episode
 from keras_pg.collection.evaluation import Evaluator, Played
+from keras_pg.settings.schedule import Schedule
 from keras_pg.training.plan import make_plan
 from keras_pg.training.search import found_nothing
 
@@ -66,6 +67,24 @@ def test_the_policy_waits_until_the_reward_is_found_and_again_once_it_is_lost(wi
         assert after(4, True) == (True, 0)
         assert after(3, False) == (False, 0.95)
         assert after(6, False) == (True, 0)  # it has waited as long as it may
+
+
+def test_a_search_for_a_lost_reward_takes_the_std_back_up_but_not_past_its_start():
+    config = plan_of(Switched, steps=1000, initial_std=0.5, std_decay=0.01).config
+
+    def std_after(search):
+        schedule = Schedule(1000, searching=False).finding_nothing(config, 500, search, True)
+        return np.exp(schedule.log_std_offset(config, 500 + search))
+
+    assert std_after(0) == pytest.approx(0.05)
+    assert std_after(10) == pytest.approx(0.5 * 0.01 ** (0.4 / 0.99))
+    assert std_after(100) == pytest.approx(0.5)
+
+
+@pytest.mark.parametrize(("given", "rate"), [({}, 2.7e-3), ({"learning_rate": 0.0123}, 0.0123)])
+def test_shortened_rollouts_lower_the_rate_unless_it_is_given(given, rate):
+    config = make_plan({"env": CAR, "steps": 100_000, **given}).config
+    assert (config.rollout_steps, config.learning_rate) == (41, rate)
 
 
 @pytest.mark.parametrize(("steps", "num_envs", "expected"), [(1e5, 16, 20), (1e5, 1, 333)])
