@@ -123,7 +123,7 @@ def _for_enough_updates(config: Config, given: Layer) -> Layer:
     most = max(config.steps // (FEWEST_ITERATIONS * config.num_envs), SHORTEST_ROLLOUT)
     if config.rollout_steps <= most:
         return {}
-    share = 1 if config.whole_episodes else (most / config.rollout_steps) ** 0.25
+    share = 1 if config.whole_episodes else (most / config.rollout_steps) ** (1 / 3)
     rate = given.get("learning_rate") or float(f"{share * config.learning_rate:.2g}")
     return {"rollout_steps": most, "learning_rate": rate}
 

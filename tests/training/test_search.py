@@ -81,7 +81,7 @@ def test_a_search_for_a_lost_reward_takes_the_std_back_up_but_not_past_its_start
     assert std_after(100) == pytest.approx(0.5)
 
 
-@pytest.mark.parametrize(("given", "rate"), [({}, 2.7e-3), ({"learning_rate": 0.0123}, 0.0123)])
+@pytest.mark.parametrize(("given", "rate"), [({}, 3e-3), ({"learning_rate": 0.0123}, 0.0123)])
 def test_shortened_rollouts_lower_the_rate_unless_it_is_given(given, rate):
     config = make_plan({"env": CAR, "steps": 100_000, **given}).config
     assert (config.rollout_steps, config.learning_rate) == (41, rate)
