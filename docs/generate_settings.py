@@ -38,7 +38,8 @@ SUITED = """
 | fewer than 1M steps | both rates times ∛(1M / steps), up to 2.2 times |
 | 1M steps or more | `rollout_steps` 128, `minibatches` 8 |
 | 8 or more real actions, unless the reward is hidden | {actions} |
-| one step on each batch | rollouts short enough for 300 iterations, down to 16 steps; the rate falls as their cube root |
+| one step on each batch | rollouts short enough for 300 iterations, down to 16 steps |
+| rollouts that are so shortened | the rate falls as the cube root of their length |
 | a reward that the first steps do not show | [held noise](algorithms.md#exploration) |
 | several agents | {agents} |
 | memory or a picture | {passes} |

@@ -19,9 +19,7 @@ def find_callbacks(config: Config) -> list[tuple[Any, str]]:
         try:
             if inspect.isclass(callback):
                 inspect.signature(callback).bind()
-                callback = callback.__new__(
-                    callback
-                )  # its __init__ runs once, when training begins
+                callback = callback.__new__(callback)  # __init__ waits for the training
             inspect.signature(callback).bind("trainer", "metrics")
         except TypeError as error:
             raise UsageError(
