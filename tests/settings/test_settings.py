@@ -72,11 +72,12 @@ def test_no_bonus_is_no_bonus_under_a_preset_too():
 
 
 def test_a_short_run_with_no_preset_takes_longer_steps():
-    def rate(env, steps):
-        return make_plan({"env": env, "steps": steps}).config.learning_rate
+    def rate(env, steps, **given):
+        return make_plan({"env": env, "steps": steps, **given}).config.learning_rate
 
     assert [rate("FrozenLake-v1", n) for n in (10**7, 250_000, 1000)] == [4e-4, 6.3e-4, 8.9e-4]
     assert rate("CartPole-v1", 1000) == rate("CartPole-v1", 10**7)  # its algorithm has its own
+    assert rate(CAR, 1000, rollout_steps=500) == rate(CAR, 10**7)  # and so has a preset
 
 
 @pytest.mark.parametrize(("actions", "paid", "bonus"), [(7, 1, 0.01), (8, 1, 0), (8, 0, 0.01)])
