@@ -18,7 +18,7 @@ from keras_pg.settings import layering
 from keras_pg.training.api import prepare
 
 FIXTURES = ROOT / "tests" / "fixtures"
-FORMATS = "format-1", "format-2", "format-3"
+FORMATS = "format-1", "format-2", "format-3", "format-4"
 ACTIONS = {
     f"{format}/{name}": seen
     for format in FORMATS
@@ -80,7 +80,7 @@ def test_each_run_resumes_with_its_state_and_settings(name, monkeypatch):
         trainer.config = trainer.config.model_copy(update={"threads": facts["settings"]["threads"]})
         facts["settings"].pop("solved_at", None)
         assert trainer.config.portable().items() >= facts["settings"].items()
-        if not name.startswith("format-3"):
+        if name.startswith(FORMATS[:2]):
             assert (trainer.config.normalise_layers, trainer.config.reward_wait) == (False, 0)
         if name.startswith("format-1"):
             encoding = trainer.task.observations
