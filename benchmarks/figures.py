@@ -17,10 +17,8 @@ if __name__ == "__main__":
     headline.savefig(IMAGES / "learning-curve.png")
 
     policy, task, _ = reopen_policy(runs[0].path, {}, None)
-    with closing(Studio()) as studio:
-        (IMAGES / "car.gif").write_bytes(
-            studio.clip(policy, task, 0, runs[0].summary["length_mean"])
-        )
+    with closing(Studio(policy, task, seed=0)) as studio:
+        (IMAGES / "car.gif").write_bytes(studio.clip(runs[0].summary["length_mean"]))
 
     panels = {CAR: runs_of("family-car"), "CartPole-v1": runs_of("family-cart-pole")}
     family = curves_figure(panels, "episode/return")

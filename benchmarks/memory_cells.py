@@ -9,9 +9,9 @@ from abilities import NoVelocity, Recall
 from gymnasium.wrappers import FrameStackObservation
 
 import keras_pg
-from keras_pg.backend import Traced
 from keras_pg.collection.evaluation import Evaluator
 from keras_pg.policy import layers, network
+from keras_pg.traced import Traced
 
 TASKS = {
     "Recall": (Recall, {}),

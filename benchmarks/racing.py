@@ -1,18 +1,19 @@
 """Runs contestants in turn, each in a process of its own, and prints their medians."""
 
+import compileall
 import json
 import os
-import statistics
 import subprocess
 import sys
 import tempfile
 import time
 from collections import defaultdict
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import psutil
 
 HERE = Path(__file__).parent
@@ -24,8 +25,10 @@ PEERS = {
     "rltools": ["rltools", "mkl", "mkl-include", "gymnasium"],
 }
 Figures = dict[str, float]
+Command = list[str]
 
 os.environ.setdefault("XLA_FLAGS", "--xla_cpu_prefer_vector_width=512")  # ours, for JAX too
+compileall.compile_dir(HERE.parent / "keras_pg", quiet=1)  # as pip does for the peers
 
 
 def python_of(peer: str) -> Path:
@@ -38,33 +41,34 @@ def python_of(peer: str) -> Path:
     return folder / "bin/python"
 
 
+def contestant(script: str, work: dict[str, Any], peer: str = "") -> Command:
+    python = python_of(peer) if peer else sys.executable
+    return [str(python), str(HERE / "peers" / f"run_{script}.py"), json.dumps(work)]
+
+
+def gigabytes(process: subprocess.Popen) -> float:
+    """The resident sizes of it and its children, summed."""
+    with suppress(psutil.Error):
+        root = psutil.Process(process.pid)
+        return sum(one.memory_info().rss for one in (root, *root.children(recursive=True))) / 1e9
+    return 0.0
+
+
 def measure(*command: Any) -> Figures:
-    """Runs a command. Memory is the peak of the resident sizes of all its processes, summed."""
+    """Of a whole command: its seconds, its peak memory, and any figures that it prints."""
     with tempfile.TemporaryFile("w+") as output:
-        began, peak = time.time(), 0
+        began, peak = time.time(), 0.0
         process = subprocess.Popen([*map(str, command)], stdout=output, stderr=subprocess.STDOUT)
         while process.poll() is None:
-            with suppress(psutil.Error):
-                root = psutil.Process(process.pid)
-                family = [root, *root.children(recursive=True)]
-                peak = max(peak, sum(member.memory_info().rss for member in family))
+            peak = max(peak, gigabytes(process))
             with suppress(subprocess.TimeoutExpired):
                 process.wait(0.2)
-        figures = {"seconds": time.time() - began, "GB": peak / 1e9}
+        figures = {"seconds": time.time() - began, "GB": peak}
         output.seek(0)
         lines = output.readlines()
     if process.returncode:
         raise SystemExit("".join(lines))
-    figures |= next((json.loads(line) for line in lines if line.startswith("{")), {})
-    if "ready_at" in figures:
-        figures["start-up"] = figures.pop("ready_at") - began
-        del figures["seconds"]
-    return figures
-
-
-def contestant(script: str, work: dict[str, Any], peer: str = "") -> Callable[[], Figures]:
-    python = python_of(peer) if peer else sys.executable
-    return lambda: measure(python, HERE / "peers" / f"run_{script}.py", json.dumps(work))
+    return figures | next((json.loads(line) for line in lines if line.startswith("{")), {})
 
 
 def race(title: str, entries: dict[str, Callable[[], Figures]], rounds: int) -> None:
@@ -73,19 +77,46 @@ def race(title: str, entries: dict[str, Callable[[], Figures]], rounds: int) -> 
     for _ in range(rounds):
         for name, run in entries.items():
             taken[name].append(run())
-    medians = {
-        name: {key: statistics.median(figures[key] for figures in runs) for key in runs[0]}
-        for name, runs in taken.items()
-    }
     print(f"\n{title}")
-    for name, figures in medians.items():
-        cells = [f"{key} {value:,.2f}" for key, value in figures.items() if key != "rate"]
-        if "rate" in figures:
-            each = " ".join(f"{run['rate']:,.0f}" for run in taken[name])
-            cells.insert(0, f"{figures['rate']:,.0f} steps/s ({each})")
-            cells += [
-                f"{ours}: {medians[ours]['rate'] / figures['rate']:.2f}×"
-                for ours in medians
-                if ours.startswith("keras-pg") and not name.startswith("keras-pg")
-            ]
+    for name, runs in taken.items():
+        cells = (f"{key} {spread([figures[key] for figures in runs])}" for key in runs[0])
         print(f"  {name:<26}{', '.join(cells)}", flush=True)
+
+
+def relay(title: str, entries: dict[str, Command], turns: int) -> None:
+    """Steps a second. All stay running and take short turns, which a machine's drift outlasts."""
+
+    def answer(process: subprocess.Popen) -> Figures:
+        for line in process.stdout:
+            if line.startswith("{"):
+                return json.loads(line)
+        raise SystemExit(f"{process.args} ended early.")
+
+    running, start_up, rates, peak = {}, {}, defaultdict(list), defaultdict(float)
+    with ExitStack() as stack:
+        for name, command in entries.items():
+            began, pipe = time.time(), subprocess.PIPE
+            process = subprocess.Popen(command, stdin=pipe, stdout=pipe, text=True, bufsize=1)
+            running[name] = stack.enter_context(process)
+            start_up[name] = answer(process)["ready_at"] - began
+        for _ in range(turns):
+            for name, process in running.items():
+                process.stdin.write("\n")
+                rates[name].append(answer(process)["rate"])
+                peak[name] = max(peak[name], gigabytes(process))
+    print(f"\n{title}")
+    first, *_ = entries
+    for name, own in rates.items():
+        cells = [f"steps/s {spread(own)}", f"GB {peak[name]:.2f}", f"start-up {start_up[name]:.1f}"]
+        if name != first:
+            ratios = [ours / theirs for ours, theirs in zip(rates[first], own, strict=True)]
+            cells.append(f"{first} over this {spread(ratios)}")
+        print(f"  {name:<26}{', '.join(cells)}", flush=True)
+
+
+def spread(values: list[float]) -> str:
+    """The median, and the range of the middle half."""
+    low, middle, high = (
+        f"{value:,.{0 if value >= 1000 else 2}f}" for value in np.percentile(values, (25, 50, 75))
+    )
+    return middle if low == high else f"{middle} ({low} to {high})"

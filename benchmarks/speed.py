@@ -1,18 +1,17 @@
 """keras-pg and its peers on the same work, one after the other. Use an idle machine.
 
-python benchmarks/speed.py [PART ...] [--rounds 3]
+python benchmarks/speed.py [PART ...] [--rounds 3] [--turns 15]
 """
 
 import os
 import sys
 import tempfile
-from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import tyro
-from racing import HERE, Figures, contestant, measure, race
+from racing import HERE, Command, Figures, contestant, measure, race, relay
 
 from keras_pg.runs.folder import Run
 
@@ -28,45 +27,45 @@ def shaped(env: str, *shape: int, **settings: Any) -> Work:
 CAR = shaped("MountainCarContinuous-v0", 64, 256, 2, 8)
 
 
-def baselines(library: str, work: Work, vector: str = "Dummy") -> Callable[[], Figures]:
+def baselines(library: str, work: Work, vector: str = "Dummy") -> Command:
     work = work | {"library": library, "vector": f"{vector}VecEnv"}
     return contestant("baselines", work, library)
 
 
-def against_baselines(work: Work) -> dict[str, Callable[[], Figures]]:
+def against_baselines(work: Work) -> dict[str, Command]:
     ours = contestant("keras_pg", work | {"backend": "gymnasium"})
     return {"keras-pg": ours, "sb3": baselines("sb3", work), "sbx": baselines("sbx", work)}
 
 
-def compiled(rounds: int) -> None:
+def compiled(turns: int) -> None:
     entries = {"keras-pg": contestant("keras_pg", CAR), "rejax": contestant("rejax", CAR, "rejax")}
-    race("The compiled car", entries, rounds)
+    relay("The compiled car", entries, turns)
 
 
-def pendulum(rounds: int) -> None:
+def pendulum(turns: int) -> None:
     work = shaped("Pendulum-v1", 4, 1024, 2, 16, activation="relu", backend="gymnasium")
     ours, theirs = contestant("keras_pg", work), contestant("rltools", work, "rltools")
-    race("Pendulum", {"keras-pg": ours, "rltools": theirs}, rounds)
+    relay("Pendulum", {"keras-pg": ours, "rltools": theirs}, turns)
 
 
-def gymnasium(rounds: int) -> None:
-    race("The car through Gymnasium", against_baselines(CAR), rounds)
-    race("One Hopper", against_baselines(shaped("Hopper-v5", 1, 2048, 10, 32)), rounds)
+def gymnasium(turns: int) -> None:
+    relay("The car through Gymnasium", against_baselines(CAR), turns)
+    relay("One Hopper", against_baselines(shaped("Hopper-v5", 1, 2048, 10, 32)), turns)
     work = shaped("Hopper-v5", 16, 128, 10, 8)
     others = {
         "sb3 in subprocesses": baselines("sb3", work, "Subproc"),
         "bare simulator": contestant("simulator", work),
     }
-    race("16 Hoppers", against_baselines(work) | others, rounds)
+    relay("16 Hoppers", against_baselines(work) | others, turns)
 
 
-def wide(rounds: int) -> None:
+def wide(turns: int) -> None:
     sizes = {"env_kwargs": {"size": 348}, "hidden_sizes": [512, 256, 128]}
     work = shaped("{}/environments.py:Wide", 64, 128, 5, 4, **sizes)
-    race("Wide", {"keras-pg": contestant("keras_pg", work), "sb3": baselines("sb3", work)}, rounds)
+    relay("Wide", {"keras-pg": contestant("keras_pg", work), "sb3": baselines("sb3", work)}, turns)
 
 
-def abilities(rounds: int) -> None:
+def abilities(turns: int) -> None:
     for name, memory in {"NoVelocity": "gru", "BinPacking": "none", "PointAtIt": "none"}.items():
         work = shaped("{}/abilities.py:" + name, 16, 128, 4, 4, memory=memory)
         entries = {"keras-pg": contestant("keras_pg", work)}
@@ -74,7 +73,7 @@ def abilities(rounds: int) -> None:
             entries[f"sb3, {threads} threads"] = contestant(
                 "contrib", work | {"peer_threads": threads}, "sb3"
             )
-        race(name, entries, rounds)
+        relay(name, entries, turns)
 
 
 def command(*words: Any, cache: str | None = None) -> Figures:
@@ -93,7 +92,7 @@ def commands(rounds: int) -> None:
         entries = {
             "the car, first time": lambda: command(*car),
             "the car, again": lambda: command(*car, cache=cache),
-            "sb3, RL Zoo's a2c": contestant("zoo_recipe", {}, "sb3"),
+            "sb3, RL Zoo's a2c": lambda: measure(*contestant("zoo_recipe", {}, "sb3")),
             "the pole": lambda: command("train", *pole),
             "the pole, 10 seeds": lambda: command("compare", *pole, "--seeds", "10"),
         }
@@ -106,17 +105,18 @@ def to_score(rounds: int) -> None:
         for seed in range(rounds):
             words = "train", "--env", env, "--seed", seed, "--stop-at", score
             work = {"env": env, "seed": seed, "score": score, "limit": SECONDS_FOR_A_SCORE}
-            ours, theirs = partial(command, *words), contestant("to_score", work, "sb3")
+            ours = partial(command, *words)
+            theirs = partial(measure, *contestant("to_score", work, "sb3"))
             race(f"{env} to {score}, seed {seed}", {"keras-pg": ours, "sb3": theirs}, 1)
 
 
-def online(rounds: int) -> None:
+def online(turns: int) -> None:
     work = shaped("CartPole-v1", 1, 1, 1, 1, algo="td-actor-critic")
     backends = "compiled", "gymnasium"
-    race("Online", {b: contestant("keras_pg", work | {"backend": b}) for b in backends}, rounds)
+    relay("Online", {b: contestant("keras_pg", work | {"backend": b}) for b in backends}, turns)
 
 
-def growth(rounds: int) -> None:
+def growth(turns: int) -> None:
     def own(name: str, **env_kwargs: int) -> Work:
         return shaped("{}/environments.py:" + name, 16, 64, 2, 4, env_kwargs=env_kwargs)
 
@@ -128,18 +128,19 @@ def growth(rounds: int) -> None:
         "agents": (own("crowd", agents=3), own("crowd", agents=30)),
     }.items():
         entries = {f"{10**n}×": contestant("keras_pg", work) for n, work in enumerate(pair)}
-        race(f"Growth in {name}", entries, rounds)
+        relay(f"Growth in {name}", entries, turns)
 
 
 PARTS = compiled, pendulum, gymnasium, wide, abilities, commands, to_score, online, growth
 
 
-def main(parts: tuple[str, ...], /, rounds: int = 3) -> None:
+def main(parts: tuple[str, ...], /, rounds: int = 3, turns: int = 15) -> None:
+    """Whole commands are run `rounds` times, and rates are taken over `turns`."""
     known = {part.__name__.replace("_", "-"): part for part in PARTS}
     if unknown := set(parts) - set(known):
         raise SystemExit(f"There is no part {min(unknown)}. Choose from {', '.join(known)}.")
     for name in parts or known:
-        known[name](rounds)
+        known[name](rounds if known[name] in (commands, to_score) else turns)
 
 
 if __name__ == "__main__":

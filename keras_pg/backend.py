@@ -1,19 +1,17 @@
-"""TensorFlow and Keras, with XLA's settings and a quick way to call what it compiles."""
+"""TensorFlow and Keras, with their threads, their device and XLA's settings."""
 
 import gc
 import os
-from collections.abc import Callable, Hashable, Sequence
 from contextlib import suppress
 from functools import cache
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 from keras_pg import compile_cache
 from keras_pg.errors import UsageError
 from keras_pg.importing import environment, put_off, quick_and_quiet
 from keras_pg.version import __version__
 
-__all__ = ["Tensor", "Traced", "compiled", "device_of", "keras", "start", "take_over", "tf"]
-
+__all__ = ["context", "execute", "keras", "tf"]
 
 with (
     quick_and_quiet(),
@@ -23,6 +21,8 @@ with (
 ):
     import keras
     import tensorflow as tf
+    from tensorflow.compiler.tf2xla.ops.gen_xla_ops import xla_optimization_barrier
+    from tensorflow.python.eager import context, execute
 
 if keras.backend.backend() != "tensorflow":
     raise UsageError(
@@ -34,6 +34,8 @@ Tensor: TypeAlias = tf.Tensor
 
 # The traced code has no Python branches on tensors, and AutoGraph would slow the start.
 compiled = tf.function(jit_compile=True, autograph=False)
+# Inside XLA, keeps a tensor from being folded into the operation that reads it.
+written_out = tf.grad_pass_through(lambda tensor: xla_optimization_barrier([tensor])[0])
 
 _xla_settings: dict[str, str] = {}  # environment variables, which XLA reads once
 
@@ -47,6 +49,11 @@ def start(threads: int | None) -> int:
             pools.set_inter_op_parallelism_threads(threads)
     _start_xla()
     return _threads()
+
+
+def compiler() -> tuple[object, ...]:
+    """All that compiled code depends on, but for its graph and the machine."""
+    return __version__, tf.__version__, _xla_settings.get("XLA_FLAGS"), _threads()
 
 
 def _threads() -> int:
@@ -82,50 +89,3 @@ def _start_xla() -> None:
     _xla_settings["XLA_FLAGS"] = os.environ.get("XLA_FLAGS", widest)
     with environment(**_xla_settings), tf.device("CPU:0"), compile_cache.compiling(None):
         compiled(lambda value: -value)(tf.constant(1.0))
-
-
-class Traced:
-    """Calls a tf.function on arrays, in less time than it takes to find its own trace.
-
-    Functions with equal keys share their traces, each on its own `variables`, since XLA never
-    frees what it has compiled. A key of None shares nothing.
-    """
-
-    shared: dict[Hashable, tuple[Any, list[int | None]]] = {}  # noqa: RUF012
-
-    def __init__(
-        self, function: Any, variables: Sequence[tf.Variable], key: Hashable, device: str = "CPU:0"
-    ) -> None:
-        self.function, self.variables, self.key, self.device = function, variables, key, device
-        self._calls: dict[Hashable, Callable[[list[Tensor]], Any]] = {}
-
-    def __call__(self, *arguments: Any) -> Any:
-        with tf.device(self.device):
-            tensors = [tf.constant(array) for array in tf.nest.flatten(arguments)]
-            shapes = tuple(tensor._shape_tuple() for tensor in tensors)
-            if shapes in self._calls:
-                return self._calls[shapes](tensors)
-            call = self._bind(tf.nest.pack_sequence_as(arguments, tensors), shapes)
-            compiler = __version__, tf.__version__, _xla_settings.get("XLA_FLAGS"), _threads()
-            with compile_cache.compiling(repr((self.key, shapes, compiler)) if self.key else None):
-                self._calls[shapes] = call
-                return call(tensors)
-
-    def _bind(self, arguments: Sequence[Any], shapes: Hashable) -> Callable[[list[Tensor]], Any]:
-        handles = [variable.handle for variable in self.variables]
-        key = self.key, self.device, shapes
-        if key in self.shared:
-            trace, places = self.shared[key]
-        else:
-            trace = self.function.get_concrete_function(*arguments)
-            index = {id(handle): place for place, handle in enumerate(handles)}
-            places = [index.get(id(captured)) for captured in trace.captured_inputs]
-            own = sum(captured.dtype == tf.resource for captured in trace.captured_inputs)
-            if self.key is not None:
-                assert own == len(places) - places.count(None), "a variable is not listed"
-                self.shared[key] = trace, places
-        captures = [
-            captured if place is None else handles[place]
-            for captured, place in zip(trace.captured_inputs, places, strict=True)
-        ]
-        return lambda tensors: trace._call_flat(tensors, captures)

@@ -36,6 +36,9 @@ def quick_and_quiet() -> Iterator[None]:
     finally:
         os.dup2(errors, 2)
         os.close(errors)
+        if not gc.get_freeze_count():  # this ages them all, which spares them the next scans
+            gc.freeze()
+            gc.unfreeze()
         if was_collecting:
             gc.enable()
 

@@ -4,9 +4,9 @@ import signal
 import pytest
 from hypothesis import HealthCheck, settings
 
-from keras_pg.backend import Traced
 from keras_pg.cli import main
 from keras_pg.learning.agent import Agent
+from keras_pg.traced import Traced
 
 settings.register_profile(
     "quick",

@@ -4,7 +4,7 @@ import jax
 from rejax import PPO
 from timing import report, workload
 
-ITERATIONS = 40  # in one call
+ITERATIONS = 20  # in one call
 
 if __name__ == "__main__":
     work = workload()

@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-SECONDS = 5
+SECONDS_A_TURN = 0.5
 
 
 def workload() -> dict[str, Any]:
@@ -14,13 +14,15 @@ def workload() -> dict[str, Any]:
 
 
 def report(iterate: Callable[[], object], steps_per_iteration: int) -> None:
-    """The first iteration counts as start-up. The second may compile too, and is left out."""
+    """Takes a turn for each line of input. The first iteration counts as start-up."""
     iterate()
     ready_at = time.time()
-    iterate()
-    began, count = time.perf_counter(), 0
-    while time.perf_counter() - began < SECONDS:
-        iterate()
-        count += 1
-    rate = count * steps_per_iteration / (time.perf_counter() - began)
-    print(json.dumps({"ready_at": ready_at, "rate": rate}))
+    iterate()  # may compile too
+    print(json.dumps({"ready_at": ready_at}), flush=True)
+    for _ in sys.stdin:
+        began, count = time.perf_counter(), 0
+        while time.perf_counter() - began < SECONDS_A_TURN:
+            iterate()
+            count += 1
+        rate = count * steps_per_iteration / (time.perf_counter() - began)
+        print(json.dumps({"rate": rate}), flush=True)

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from keras_pg.backend import Traced, keras, tf
+from keras_pg.backend import keras, tf
 from keras_pg.learning.critic import TargetScale
 from keras_pg.learning.keras_layers import build_layer
 from keras_pg.learning.user_network import UserNetwork
@@ -20,6 +20,7 @@ from keras_pg.policy.network import Network
 from keras_pg.policy.user_graph import GRAPH
 from keras_pg.seeding import Stream, generator
 from keras_pg.settings.config import Settings
+from keras_pg.traced import Traced
 
 Variables = dict[str, keras.Variable]
 
@@ -64,10 +65,11 @@ class Agent:
 
     def set_log_std_offset(self, offset: float) -> None:
         if size := self.blueprint.actions.gaussians:
-            self.assign({"policy/log_std_offset": [offset] * size})
+            self._write_offset(np.full(size, offset, np.float32))
 
     def acting_weights(self) -> Arrays:
-        return {name: x.numpy() for name, x in self._read_acting().items()} | self.constants
+        weights: Arrays = self._read_acting()
+        return weights | self.constants
 
     def snapshot(self) -> Policy:
         """A NumPy copy of what acting needs, and of V(s) where one observation decides it."""
@@ -86,12 +88,14 @@ class Agent:
         finally:
             self.assign({name: own[name] for name in other})
 
-    def traced(self, function: Any, key: Hashable, others: Iterable[tf.Variable] = ()) -> Traced:
+    def traced(
+        self, function: Any, key: Hashable, others: Iterable[tf.Variable] = (), inline: bool = True
+    ) -> Traced:
         """`key` says what `function` is, apart from the settings and the architecture."""
         settings = self.settings.graph_key()
         shared = (key, settings, self.blueprint.to_json()) if key and settings else None
         own = [variable.value for variable in self.variables.values()]
-        return Traced(function, [*own, *others], shared, self.device)
+        return Traced(function, [*own, *others], shared, self.device, inline)
 
     @cached_property
     def _read_acting(self) -> Traced:
@@ -99,6 +103,12 @@ class Agent:
         values = {name: variable.value for name, variable in self.parts["policy"].items()}
         read = tf.function(lambda: tf.nest.map_structure(tf.identity, values), autograph=False)
         return self.traced(read, "read")
+
+    @cached_property
+    def _write_offset(self) -> Traced:
+        """An eager assignment would take three times as long, in every iteration."""
+        write = self.variables["policy/log_std_offset"].value.assign
+        return self.traced(tf.function(lambda offset: write(offset), autograph=False), "offset")
 
     def _arrays(self, *roles: str) -> Arrays:
         named = (item for role in roles for item in self.parts[role].items())

@@ -55,9 +55,10 @@ class Update:
         # XLA's convolutions are slower than oneDNN's, and it lacks some of a user's operations.
         use_xla = blueprint.suits_xla and self.agent.supports_xla
         self.staged = use_xla and apart and work >= WORTH_TWO_CORES
-        graph = tf.function(self.run, autograph=False, jit_compile=use_xla and not self.staged)
+        one_call = use_xla and not self.staged
+        graph = tf.function(self.run, autograph=False, jit_compile=one_call)
         own = [self._dials, self._moved_too_far, *student.all_variables()]
-        self._traced = self.agent.traced(graph, ("update", self.staged, len(agents)), own)
+        self._traced = self.agent.traced(graph, ("update", self.staged, len(agents)), own, one_call)
 
     def __call__(
         self, rollout: Rollout, rng: np.random.Generator, dials: Dials
@@ -79,9 +80,8 @@ class Update:
         draws = len(rollout.stops.times) if "q" in blueprint.critics else 0
         noise = blueprint.actions.noise(np, rng, draws)
         arguments = rollout, starts[orders], starts[watched], noise, np.array(dials, np.float32)
-        metrics, states = self._call(*arguments, self.critic_states, statistics)
-        self.critic_states = {role: state.numpy() for role, state in states.items()}
-        numbers = {name: float(value.numpy()) for name, value in metrics.items()}
+        metrics, self.critic_states = self._call(*arguments, self.critic_states, statistics)
+        numbers = {name: float(value) for name, value in metrics.items()}
         if numbers["finite"]:
             self.student.realign_if_due()
         return numbers
@@ -234,7 +234,8 @@ class Update:
     def _call(self, *arguments: Any) -> Any:
         if self.settings.eager or tf.config.functions_run_eagerly():
             with tf.device(self.agent.device):
-                return self.run(*tf.nest.map_structure(tf.constant, arguments))
+                outputs = self.run(*tf.nest.map_structure(tf.constant, arguments))
+            return tf.nest.map_structure(np.array, outputs)
         return self._traced(*arguments)
 
 

@@ -15,8 +15,8 @@ OPEN_BOUND = 1e9
 class Range(NamedTuple):
     """action = clip(centre + radius · sample, low, high)"""
 
-    centre: np.ndarray
-    radius: np.ndarray
+    centre: np.ndarray | None  # None for 0, and for a radius of 1: there is nothing to do
+    radius: np.ndarray | None
     low: np.ndarray
     high: np.ndarray
     rounded: bool
@@ -35,8 +35,11 @@ def range_of(leaf: Leaf) -> Range:
     wide = leaf.dtype == "float64" or (rounded and np.maximum(-low, high).max() > 2**24)
     dtype = np.float64 if wide else np.float32
     # One value for all entries is quicker to apply than a row of them.
-    parts = (np.array(x[0] if (x == x[0]).all() else x, dtype) for x in (centre, radius, low, high))
-    return Range._make((*parts, rounded))
+    parts = [np.array(x[0] if (x == x[0]).all() else x, dtype) for x in (centre, radius, low, high)]
+    moves, scales = centre.any(), (radius != 1).any()
+    return Range(
+        parts[0] if moves else None, parts[1] if scales else None, parts[2], parts[3], rounded
+    )
 
 
 class ActionEncoding:
@@ -90,7 +93,9 @@ class ActionEncoding:
             values = xp.asarray(samples, "int64") + leaf.low.astype(np.int64)
         else:
             centre, radius, low, high, rounded = self._ranges[leaf]
-            values = xp.clip(xp.asarray(samples, centre.dtype) * radius + centre, low, high)
+            values = xp.asarray(samples, low.dtype)
+            values = values if radius is None else values * radius
+            values = xp.clip(values if centre is None else values + centre, low, high)
             values = xp.rint(values) if rounded else values
         values = xp.asarray(values, leaf.dtype)
         return values if len(leaf.shape) == 1 else xp.reshape(values, (-1, *leaf.shape))

@@ -2,13 +2,12 @@
 
 from collections.abc import Callable
 
-from keras_pg.backend import Tensor, tf
+from keras_pg.backend import Tensor, tf, written_out
 
 arange = tf.range
 argmax = tf.argmax
 asarray = tf.cast
 concatenate = tf.concat
-dot = tf.matmul
 equal = tf.equal
 exp = tf.exp
 log = tf.math.log
@@ -24,6 +23,22 @@ tanh = tf.tanh
 total = tf.reduce_sum
 transpose = tf.transpose
 where = tf.where
+
+
+def dot(inputs: Tensor, kernel: Tensor) -> Tensor:
+    """x W. For many rows of a narrow layer, XLA takes xᵀ g faster if xᵀ is written out first."""
+    is_tall = (inputs.shape[0] or 0) >= 1024 and 32 <= min(kernel.shape) <= max(kernel.shape) <= 128
+    if not (is_tall and tf.__internal__.get_enclosing_xla_context()):
+        return tf.matmul(inputs, kernel)
+
+    @tf.custom_gradient
+    def product(x: Tensor, w: Tensor) -> tuple[Tensor, Callable[[Tensor], tuple[Tensor, Tensor]]]:
+        def gradients(g: Tensor) -> tuple[Tensor, Tensor]:
+            return tf.matmul(g, w, transpose_b=True), tf.matmul(written_out(tf.transpose(x)), g)
+
+        return tf.matmul(x, w), gradients
+
+    return product(inputs, tf.convert_to_tensor(kernel))
 
 
 def clip(values: Tensor, low: Tensor, high: Tensor) -> Tensor:

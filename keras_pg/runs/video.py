@@ -7,6 +7,7 @@ import math
 import os
 import sys
 import time
+from concurrent.futures import Future
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -135,18 +136,21 @@ def _in_a_window(env: gym.Env[Any, Any]) -> gym.Env[Any, Any]:
 
 
 class Studio:
-    """A process of its own, so that a renderer's crash stays there. It starts in the background."""
+    """Films a policy in a process of its own, so that a renderer's crash stays there."""
 
-    def __init__(self) -> None:
-        self.child = Child()
+    def __init__(self, policy: Policy, task: Task, seed: int) -> None:
+        self.child, self.subject = Child(), (policy, task, seed)
         self.ready = self.child.submit(_prepare_child)
+        self.job: Future[bytes] | None = None
 
-    def clip(self, policy: Policy, task: Task, seed: int, expected_steps: float) -> bytes:
+    def begin(self, expected_steps: float) -> Future[bytes]:
+        self.job = self.job or self.child.submit(_clip, *self.subject, expected_steps)
+        return self.job
+
+    def clip(self, expected_steps: float) -> bytes:
         """A small GIF."""
         self.ready.result()
-        job = self.child.submit(_clip, policy, task, seed, expected_steps)
-        gif: bytes = job.result(4 * CLIP_SECONDS)
-        return gif
+        return self.begin(expected_steps).result(4 * CLIP_SECONDS)
 
     def close(self) -> None:
         self.child.close(kill=True)

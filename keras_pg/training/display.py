@@ -13,6 +13,7 @@ from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
 from keras_pg.errors import command_line
 from keras_pg.policy.blueprint import Blueprint
 from keras_pg.runs.folder import Run
+from keras_pg.runs.metrics import SCORE
 from keras_pg.settings.config import Config
 from keras_pg.training.launch import Launch
 from keras_pg.training.report import closing_lines, number
@@ -109,7 +110,7 @@ class Display:
 
     def advanced(self, steps: int, metrics: dict[str, float], speed: float, last: bool) -> None:
         self._evaluating_since = math.inf
-        tags = {"return": "episode/return", "evaluation": "evaluation/return"}
+        tags = {"return": "episode/return", "evaluation": SCORE}
         self._returns |= {name: metrics[tag] for name, tag in tags.items() if tag in metrics}
         if not (self._shown_at or last):  # the first iteration's speed is mostly compiling
             self._shown_at = time.monotonic()

@@ -106,13 +106,17 @@ class Loop:
         self.conclude(*exported)
 
     def conclude(self, policy: Policy, step: int) -> None:
-        with self.studio() as studio:
+        length = self.selection.lengths.get(step)
+        with self.studio(policy) as studio:
+            # A user's simulator may not bear a second instance while this one is scored.
+            if studio and length and self.launch.plan.eval_task.source.is_plain_stock:
+                studio.begin(length)
             summary = summarise(
                 self.trainer, self.run, policy, step, self.selection, self.stopwatch, self.display
             )
             write_text(self.run.summary_file, json.dumps(summary, indent=2) + "\n")
             if studio and not self.signals.received:
-                self.add_clip(studio, policy, summary["length_mean"])
+                self.add_clip(studio, summary["length_mean"])
         self.display.finished(self.run, self.config, summary, policy.blueprint)
 
     def pick_up(self) -> None:
@@ -189,18 +193,17 @@ class Loop:
         self.signals.leave(self.abandonment())
 
     @contextmanager
-    def studio(self) -> Iterator[Studio | None]:
-        renders = "rgb_array" in self.launch.plan.eval_task.render_modes
-        if self.config.video and renders and can_start_processes():
-            with closing(Studio()) as studio:
+    def studio(self, policy: Policy) -> Iterator[Studio | None]:
+        task = self.launch.plan.eval_task
+        if self.config.video and "rgb_array" in task.render_modes and can_start_processes():
+            with closing(Studio(policy, task, self.config.seed)) as studio:
                 yield studio
         else:
             yield None
 
-    def add_clip(self, studio: Studio, policy: Policy, length: float) -> None:
+    def add_clip(self, studio: Studio, length: float) -> None:
         try:
-            gif = studio.clip(policy, self.launch.plan.eval_task, self.config.seed, length)
-            self.journal.events.clip(self.trainer.steps, gif)
+            self.journal.events.clip(self.trainer.steps, studio.clip(length))
         except Exception as error:  # everything that matters is saved by now
             self.display.note(
                 f"No clip for TensorBoard: rendering failed ({type(error).__name__})."

@@ -33,6 +33,7 @@ class Selection:
         self.trainer, config, task = trainer, trainer.config, trainer.plan.eval_task
         self.best: Scored | None = None
         self.last: tuple[float, int] | None = None  # the latest score, and its step
+        self.lengths: dict[int, float] = {}  # of the mean episode, at each step that was scored
         self.count, self.rested_at, self.looked_at = config.selection_episodes, time.monotonic(), 0
         self.evaluator = Evaluator(
             task, config.seed, Stream.SELECTION, config.num_envs, None, progress
@@ -62,6 +63,7 @@ class Selection:
             self.looked_at = trainer.steps
             if episodes:
                 self.last = metrics[SCORE], trainer.steps
+                self.lengths[trainer.steps] = metrics["evaluation/length"]
                 candidate, best = Scored(policy, *self.last), self.best
                 if best and self._needs_a_final(best, candidate, episodes):
                     self.best = self._final(best, candidate, episodes)

@@ -13,7 +13,8 @@ from environments import Counter, Signal
 from helpers import BRIEF, collect, plan_of, play
 
 import keras_pg
-from keras_pg.backend import Traced, tf
+from keras_pg.backend import tf
+from keras_pg.traced import Traced
 from keras_pg.training import memory
 from keras_pg.training.plan import make_plan
 

@@ -109,7 +109,7 @@ class Environments:
             if not rewards.dot(rewards) < LARGEST_REWARD**2:  # a cheap test, before the exact one
                 for reward in rewards[~(abs(rewards) < LARGEST_REWARD)]:
                     raise Misstep(f"the reward is {reward}, but must be one finite number")
-            if finals := [end.final for end in ends if end.final]:
+            if ends and (finals := [end.final for end in ends if end.final]):
                 self._checked({name: np.concatenate([f[name] for f in finals]) for name in inputs})
         except (Misstep, BadObservation, SystemExit) as error:
             raise self._fault(error) from None

@@ -50,6 +50,11 @@ class Source:
         return dataclasses.replace(self, kwargs={**self.kwargs, **kwargs})
 
     @property
+    def is_plain_stock(self) -> bool:
+        """Whether none of the user's code runs in it."""
+        return self.stock_id is not None and not self.wrappers
+
+    @property
     def batch_arguments(self) -> dict[str, Any]:
         """Of `num_envs` and `seed`, those that are ours to give, with their defaults."""
         if self.spec or (
@@ -87,7 +92,8 @@ class Source:
 
     def _make_bare(self, kwargs: dict[str, Any]) -> Any:
         if self.spec:
-            return gym.make(self.spec, self.max_episode_steps, disable_env_checker=True, **kwargs)
+            spec = dataclasses.replace(self.spec, order_enforce=False)  # we always reset first
+            return gym.make(spec, self.max_episode_steps, disable_env_checker=True, **kwargs)
         env = _require_env(self.create(**kwargs), self.name)
         kind = kind_of(type(env), self.name)
         if self.max_episode_steps and kind == "vector":

@@ -121,7 +121,7 @@ def inspect_task(source: Source, config: Config, *, several: bool = True) -> Tas
             probe = Probe(task.batch([env]), task.actions)
         except EnvironmentFault as fault:
             raise UsageError(str(fault)) from None
-        trusted = task.kind != "single" or (source.stock_id is not None and not source.wrappers)
+        trusted = task.kind != "single" or source.is_plain_stock
         habits = probe.habits((lambda: task.open(1)) if several else None, trusted)
     habits = habits._replace(seems_fixed=habits.seems_fixed and task.kind != "parallel")
     encoding, offered = task.observations, tuple(sorted(map(str, probe.envs.adapter.info.offered)))

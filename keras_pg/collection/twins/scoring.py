@@ -19,7 +19,7 @@ class TwinEvaluator:
     def __call__(self) -> list[Episode]:
         return [
             Episode(total, int(length), bool(ended), not (ended or self.task.time_limit))
-            for total, length, ended in self._play(self.seed).numpy().tolist()
+            for total, length, ended in self._play(self.seed).tolist()
         ]
 
     def play(self, seed: Tensor) -> Tensor:

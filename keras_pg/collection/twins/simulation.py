@@ -91,8 +91,7 @@ class TwinActor:
         if not self.once:
             tally.length, tally.total_reward = state["length"], state["total_reward"]
         carried = state["physics"], memory, tally.length.astype(np.float32)
-        outputs = self._unroll(carried, noise, tensor_seed(rng))
-        before, after, record, physics, kept = tf.nest.map_structure(np.array, outputs)
+        before, after, record, physics, kept = self._unroll(carried, noise, tensor_seed(rng))
         samples, (rewards, terminated, truncated, valid) = record[0], record[1]
         if not all(np.isfinite(x).all() for x in (rewards, before["numbers"])):
             raise self._not_finite(request)
