@@ -50,9 +50,8 @@ class Normaliser:
         for index, picture in self.pictures.items():
             times, columns = rng.permutation(np.argwhere(valid))[:PICTURES_PER_ROLLOUT].T
             pixels = picture.channels_last(np, rollout.inputs[picture.name][times, columns])
-            mean, std = self._merge(
-                f"{picture.name}_moments", pixels.reshape(-1, picture.channels).T
-            )
+            values = _in_float64(pixels.reshape(-1, picture.channels))
+            mean, std = self._merge(f"{picture.name}_moments", values)
             # A channel that is nearly always blank would otherwise drown the others.
             least = self._span(picture.name, rollout.inputs[picture.name], valid) / 4
             least = least or self.encoding.parts[index][1].span
@@ -76,9 +75,11 @@ class Normaliser:
 
     def _reals(self, rows: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
         state, before = self.state, float(self.state[f"{REALS}/count"])
-        columns = np.ascontiguousarray(rows.T)
-        mean, std = self._merge(REALS, columns)
-        sample, count = state[f"{REALS}/sample"], before + len(rows)
+        values, count, zeros = _in_float64(rows), before + len(rows), state[f"{REALS}/zeros"]
+        if zeros.size:
+            zeros += ((values == 0).sum(axis=0) - len(rows) * zeros) / count
+        mean, std = self._merge(REALS, values)
+        sample = state[f"{REALS}/sample"]
         places = np.flatnonzero(rng.random(sample.shape[1]) < len(rows) / count)
         sample[:, places] = rows[rng.integers(len(rows), size=len(places))].T
         # Measured at each hundredth that the run grows, and in small moves: a jump in an input's
@@ -94,9 +95,6 @@ class Normaliser:
         std = np.where(spoiled, WIDEST * spread, std)
         # The floor follows the data: a fixed ε would flatten signals in very small units.
         scale = 1 / np.maximum(std, np.maximum(FLOAT32_RESOLUTION * abs(mean), 1e-37))
-        zeros = state[f"{REALS}/zeros"]
-        if zeros.size:
-            zeros += ((columns == 0).sum(axis=1) - len(rows) * zeros) / count
         # Nothing has been learned about an input that never varied, so it is ignored.
         return mean, scale * damping(zeros) * _has_varied(mean, std)
 
@@ -106,11 +104,12 @@ class Normaliser:
         self.state[key] = np.maximum(self.state[key], float(frames.max()) - float(frames.min()))
         return float(self.state[key])
 
-    def _merge(self, name: str, columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        state, values, added = self.state, np.array(columns, np.float64, order="C"), len(columns.T)
-        mean = values.sum(axis=1) / added
-        values -= mean[:, None]
-        variance = np.einsum("ij,ij->i", values, values) / added
+    def _merge(self, name: str, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Adds [rows, inputs] to the moments, and leaves `values` centred."""
+        state, added = self.state, len(values)
+        mean = values.sum(axis=0) / added
+        values -= mean
+        variance = np.einsum("ij,ij->j", values, values) / added
         count = state[f"{name}/count"] = state[f"{name}/count"] + added
         known = state[f"{name}/mean"], state[f"{name}/variance"]
         mean, variance = merged_moments(*known, mean, variance, added / count)
@@ -163,6 +162,11 @@ def bulk_of(sample: np.ndarray) -> np.ndarray:
     tail = np.floor(TAIL * count)
     cut, kept = np.clip(values, at(tail), at(count - 1 - tail)), abs(values - middle) <= edge
     return np.stack([cut.mean(axis=1, where=kept), cut.std(axis=1, where=kept)])
+
+
+def _in_float64(rows: np.ndarray) -> np.ndarray:
+    """A copy. NumPy is slow along short rows, so few inputs are laid out one after another."""
+    return rows.astype(np.float64, order="F" if rows.shape[1] < 16 else "C")
 
 
 def _has_varied(mean: np.ndarray, std: np.ndarray) -> np.ndarray:

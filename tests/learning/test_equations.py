@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import special, stats
 
-from keras_pg.backend import tf
+from keras_pg.backend import compiled, tf
 from keras_pg.collection.noise import hold
 from keras_pg.collection.rollout import Rollout
 from keras_pg.learning import objectives
@@ -160,3 +160,27 @@ def test_explained_variance_ignores_padding_and_offsets():
         valid=tf.constant([1.0, 1, 0]),
     )
     assert found.numpy() == pytest.approx(0.75)
+
+
+def test_a_tall_product_has_the_first_and_second_derivatives_of_a_plain_one():
+    rng = np.random.default_rng(0)
+    rows, start = (rng.normal(0, 0.2, (n, 32)).astype(np.float32) for n in (1024, 32))
+
+    def derivatives(dot):
+        @compiled
+        def differentiate(kernel):
+            with tf.GradientTape() as outer:
+                outer.watch(kernel)
+                with tf.GradientTape() as inner:
+                    inner.watch(kernel)
+                    loss = tf.reduce_mean(dot(tf.tanh(dot(tf.constant(rows), kernel)), kernel) ** 2)
+                slope = inner.gradient(loss, kernel)
+                along = tf.reduce_sum(slope * start)
+            return slope, outer.gradient(along, kernel)
+
+        graph = differentiate.get_concrete_function(start).graph
+        return differentiate(start), {operation.type for operation in graph.get_operations()}
+
+    (found, operations), (expected, _) = derivatives(tensor_ops.dot), derivatives(tf.matmul)
+    assert "XlaOptimizationBarrier" in operations
+    np.testing.assert_allclose(found, expected, rtol=1e-3, atol=1e-7)
