@@ -27,7 +27,7 @@ where = tf.where
 
 def dot(inputs: Tensor, kernel: Tensor) -> Tensor:
     """x W. For many rows of a narrow layer, XLA takes xᵀ g faster if xᵀ is written out first."""
-    is_tall = (inputs.shape[0] or 0) >= 1024 and 32 <= min(kernel.shape) <= max(kernel.shape) <= 128
+    is_tall = (inputs.shape[0] or 0) >= 1024 and 64 <= min(kernel.shape) <= max(kernel.shape) <= 128
     if not (is_tall and tf.__internal__.get_enclosing_xla_context()):
         return tf.matmul(inputs, kernel)
 

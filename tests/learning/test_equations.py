@@ -164,7 +164,7 @@ def test_explained_variance_ignores_padding_and_offsets():
 
 def test_a_tall_product_has_the_first_and_second_derivatives_of_a_plain_one():
     rng = np.random.default_rng(0)
-    rows, start = (rng.normal(0, 0.2, (n, 32)).astype(np.float32) for n in (1024, 32))
+    rows, start = (rng.normal(0, 0.2, (n, 64)).astype(np.float32) for n in (1024, 64))
 
     def derivatives(dot):
         @compiled

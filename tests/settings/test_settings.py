@@ -43,7 +43,7 @@ def test_hidden_sizes_reach_the_critic_unless_the_same_layer_says_otherwise():
 
 def test_a_presets_many_selection_episodes_are_for_its_twin():
     counts = [plan_of(CAR, backend=b).config.selection_episodes for b in ("compiled", "gymnasium")]
-    assert counts == [1000, 10]
+    assert counts == [2000, 10]
 
 
 def test_a_preset_without_a_twin_sets_its_own_selection_episodes(monkeypatch):
