@@ -45,7 +45,8 @@ def compiled(turns: int) -> None:
 def pendulum(turns: int) -> None:
     work = shaped("Pendulum-v1", 4, 1024, 2, 16, activation="relu", backend="gymnasium")
     ours, theirs = contestant("keras_pg", work), contestant("rltools", work, "rltools")
-    relay("Pendulum", {"keras-pg": ours, "rltools": theirs}, turns)
+    bare = contestant("simulator", work)
+    relay("Pendulum", {"keras-pg": ours, "rltools": theirs, "bare simulator": bare}, turns)
 
 
 def gymnasium(turns: int) -> None:

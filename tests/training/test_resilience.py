@@ -16,6 +16,7 @@ from keras_pg.backend import tf
 from keras_pg.runs import files
 from keras_pg.runs.folder import NUMPY_POLICY, new_folder
 from keras_pg.runs.metrics import read_rows
+from keras_pg.runs.video import Studio
 from keras_pg.settings.schedule import Schedule
 from keras_pg.training.api import execute, prepare
 from keras_pg.training.display import Display
@@ -163,6 +164,19 @@ def test_the_best_policy_outlives_a_damaged_checkpoint():
 def test_a_renderer_that_crashes_cannot_fail_the_run(capsys):
     assert keras_pg.train(CrashingRenderer, **BRIEF | {"video": True}).summary["steps"] == 256
     assert "No clip" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(("env", "waits"), [(CrashingRenderer, True), ("CartPole-v1", False)])
+def test_a_users_simulator_is_filmed_only_once_it_has_been_scored(env, waits, monkeypatch):
+    scored, begin = [], Studio.begin
+
+    def noting(*arguments):
+        scored.append(Path("run/summary.json").exists())
+        return begin(*arguments)
+
+    monkeypatch.setattr(Studio, "begin", noting)
+    keras_pg.train(env, **BRIEF | {"video": True, "run_dir": "run"})
+    assert scored[0] == waits
 
 
 def test_a_run_from_a_function_asks_for_its_environment(cli):
