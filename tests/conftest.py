@@ -29,6 +29,14 @@ def in_empty_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
+@pytest.fixture(autouse=True)
+def leaving_the_log_level_alone():
+    """Later commands would inherit it, and print TensorFlow's notices."""
+    before = os.environ.get("TF_CPP_MIN_LOG_LEVEL")
+    yield
+    assert os.environ.get("TF_CPP_MIN_LOG_LEVEL") == before
+
+
 @pytest.fixture
 def without_xla(monkeypatch):
     """For tests of the maths, which would spend most of their time compiling."""

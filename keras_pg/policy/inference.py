@@ -61,12 +61,7 @@ class Policy:
             biases = (f"{layer.name}/bias" for layer in self.blueprint.layers() if not layer.stride)
             rows = {
                 name: self.weights[name][None].repeat(count, axis=0)
-                for name in (
-                    "normaliser/shift",
-                    "normaliser/scale",
-                    "policy/log_std_offset",
-                    *biases,
-                )
+                for name in ("normaliser/shift", "normaliser/scale", *biases)
                 if name in self.weights
             }
             self._networks[count] = Network(self.blueprint, numpy_ops, self.weights | rows)

@@ -3,6 +3,7 @@
 import importlib.util
 import tempfile
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -67,12 +68,16 @@ def _tflite(policy: Policy) -> tuple[bytes, Runner]:
 def _onnx(policy: Policy) -> tuple[bytes, Runner]:
     import onnxruntime
 
-    with environment(TF_CPP_MIN_LOG_LEVEL="3"):  # its import would leave that set
+    # Its import and its work would each leave this variable set.
+    quietly = partial(environment, TF_CPP_MIN_LOG_LEVEL="3")
+    with quietly():
         import tf2onnx
 
     serve = Endpoints(policy).signature()
     try:
-        content = tf2onnx.convert.from_function(serve, serve.input_signature)[0].SerializeToString()
+        with quietly():
+            model, _ = tf2onnx.convert.from_function(serve, serve.input_signature)
+        content = model.SerializeToString()
         session = onnxruntime.InferenceSession(content)
     except Exception as error:  # a class for each of the runtime's statuses
         raise TrainingError(
