@@ -9,7 +9,9 @@ import tempfile
 import time
 from collections import defaultdict
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import ExitStack, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -54,15 +56,22 @@ def gigabytes(process: subprocess.Popen) -> float:
     return 0.0
 
 
+def with_peak(process: subprocess.Popen, outcome: Callable[[], Any]) -> tuple[Any, float]:
+    """What `outcome` waits for, and the most memory that the process held meanwhile."""
+    with ThreadPoolExecutor(1) as pool:
+        pending, sizes = pool.submit(outcome), []
+        while not pending.done():
+            wait([pending], timeout=0.2)
+            sizes.append(gigabytes(process))
+    return pending.result(), max(sizes, default=0.0)
+
+
 def measure(*command: Any) -> Figures:
     """Of a whole command: its seconds, its peak memory, and any figures that it prints."""
     with tempfile.TemporaryFile("w+") as output:
-        began, peak = time.time(), 0.0
+        began = time.time()
         process = subprocess.Popen([*map(str, command)], stdout=output, stderr=subprocess.STDOUT)
-        while process.poll() is None:
-            peak = max(peak, gigabytes(process))
-            with suppress(subprocess.TimeoutExpired):
-                process.wait(0.2)
+        _, peak = with_peak(process, process.wait)
         figures = {"seconds": time.time() - began, "GB": peak}
         output.seek(0)
         lines = output.readlines()
@@ -102,8 +111,9 @@ def relay(title: str, entries: dict[str, Command], turns: int) -> None:
         for _ in range(turns):
             for name, process in running.items():
                 process.stdin.write("\n")
-                rates[name].append(answer(process)["rate"])
-                peak[name] = max(peak[name], gigabytes(process))
+                figures, held = with_peak(process, partial(answer, process))
+                rates[name].append(figures["rate"])
+                peak[name] = max(peak[name], held)
     print(f"\n{title}")
     first, *_ = entries
     for name, own in rates.items():

@@ -55,7 +55,9 @@ class Traced:
 
         def call(arrays: list[np.ndarray]) -> Any:
             tensors = [tf.__internal__.EagerTensor(array, device) for array in arrays]
-            outputs = execute.execute(name, count, tensors + captures, options, runtime) or ()
+            outputs = execute.execute(name, count, tensors + captures, options, runtime)
+            if not count:
+                return None
             return keras.tree.pack_sequence_as(
                 trace.structured_outputs, [output.numpy() for output in outputs]
             )

@@ -19,3 +19,15 @@ def test_a_shared_trace_acts_on_each_callers_own_variable(inline):
     assert second(parts)["twice"].tolist() == [[2, 6], [4, 8]]
     assert second({"x": np.float32([5])})["total"] == 125
     assert (one.numpy(), other.numpy()) == (20, 125)
+
+
+def test_a_function_with_no_result_still_has_its_effect():
+    total = tf.Variable(1.0)
+
+    @tf.function
+    def add(amount):
+        total.assign_add(amount)
+
+    call = Traced(add, [total], None, "CPU:0", inline=True)
+    assert [call(np.array(amount, np.float32)) for amount in (2, 4)] == [None, None]
+    assert total.numpy() == 7

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from keras_pg.backend import keras, tf
+from keras_pg.backend import Tensor, keras, tf
 from keras_pg.learning.critic import TargetScale
 from keras_pg.learning.keras_layers import build_layer
 from keras_pg.learning.user_network import UserNetwork
@@ -107,8 +107,12 @@ class Agent:
     @cached_property
     def _write_offset(self) -> Traced:
         """An eager assignment would take three times as long, in every iteration."""
-        write = self.variables["policy/log_std_offset"].value.assign
-        return self.traced(tf.function(lambda offset: write(offset), autograph=False), "offset")
+
+        @tf.function(autograph=False)
+        def write(offset: Tensor) -> None:
+            self.assign({"policy/log_std_offset": offset})
+
+        return self.traced(write, "offset")
 
     def _arrays(self, *roles: str) -> Arrays:
         named = (item for role in roles for item in self.parts[role].items())

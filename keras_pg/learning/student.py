@@ -32,10 +32,9 @@ class Student:
         self._soaps = [d.optimizer for d in self.descents if isinstance(d.optimizer, Soap)]
 
         @tf.function(autograph=False)
-        def realign() -> tuple[()]:
+        def realign() -> None:
             for soap in self._soaps:
                 soap.realign()
-            return ()
 
         self._realign = agent.traced(realign, "realign", self.all_variables())
         self._alignments = 0
