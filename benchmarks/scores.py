@@ -191,7 +191,7 @@ SUITES: dict[str, tuple[int, Variants]] = {
     # These two need: pip install pettingzoo mpe2 ale-py
     "spread": (3, {"simple_spread": task("mpe2:mpe/simple_spread-v4", 2_000_000, gamma=0.9)}),
     "pong": (
-        1,
+        3,
         {
             "Pong": task(
                 "ale_py.vector_env:AtariVectorEnv",

@@ -9,6 +9,7 @@ import numpy as np
 
 from keras_pg.collection.environments.batch import End, Environments
 from keras_pg.collection.episodes import InfoTally, Tally
+from keras_pg.collection.one_thread import acting_alone
 from keras_pg.collection.rollout import Collected, Rollout, Stops, firsts
 from keras_pg.policy import numpy_ops
 from keras_pg.policy.inference import Policy
@@ -40,7 +41,7 @@ class Player:
     ) -> Collected:
         """A step for each noise, until every column rests or the deadline has passed."""
         envs, decode = self.envs, policy.actions.decode
-        act = policy.network_for(envs.count).act
+        act = acting_alone(policy, envs.count)
         start = state = self.state
         steps: list[Any] = []
         ends: list[tuple[int, End]] = []
