@@ -171,9 +171,9 @@ SUITES: dict[str, tuple[int, Variants]] = {
                 wrapper=[
                     f"minigrid.wrappers:{name}ObsWrapper" for name in ("OneHotPartial", "Img")
                 ],
-                entropy_bonus=0.04,
-                final_entropy_bonus=0.02,
                 eval_episodes=200,
+                selection_episodes=200,
+                stop_at=0.97,
             )
         },
     ),

@@ -47,6 +47,8 @@ SUITED = """
 | that, and fewer than 1M steps | {short}; more epochs and minibatches; a lower γ |
 | a picture | {pictures}, `minibatches` 8 |
 | memory or a board, and no larger picture | 16 environments for each 1M steps, up to 64 |
+| that, with only one of the two | {alone} |
+| memory and a board | {board} |
 | a `VectorEnv` | see [batched simulators](environments.md#batched-simulators) |
 """
 
@@ -71,7 +73,9 @@ def page() -> str:
             passes=listed(choices.FEW_PASSES),
             memory=listed(choices.WITH_MEMORY),
             short=listed(choices.SHORT_WITH_MEMORY),
+            alone=listed(choices.MEMORY_OR_BOARD),
             pictures=listed(choices.WITH_PICTURES),
+            board=listed(choices.BOARD_WITH_MEMORY),
         )
     )
     return "\n".join(lines)

@@ -4,7 +4,6 @@ import math
 
 import loky
 
-from keras_pg.algorithms import PLAIN
 from keras_pg.collection.environments.task import Task
 from keras_pg.collection.pools.processes import can_start_processes, can_travel
 from keras_pg.collection.twins import STOCK_TWINS
@@ -19,10 +18,14 @@ STEPS_WORTH_A_WORKER = 256
 MOST_HASTE = 10 / 3
 FEWEST_ITERATIONS, SHORTEST_ROLLOUT = 300, 16  # for a row that takes one step on each batch
 # A pass over windows or pictures costs many over numbers, so there are fewer, with longer steps.
-FEW_PASSES = PLAIN | {"rollout_steps": 128, "learning_rate": 1e-3}
+FEW_PASSES = {"gae_lambda": 0.95, "initial_std": 0.6, "rollout_steps": 128, "learning_rate": 1e-3}
 WITH_MEMORY = {"gamma": 0.995, "critic_learning_rate": 3e-3}
 SHORT_WITH_MEMORY = {"gae_lambda": 0.85, "initial_std": 1.0, "warm_up": 0.1, "noise_fade": 0.15}
+# Not for a camera: its still background pushes the features until plain tanh layers saturate.
+MEMORY_OR_BOARD = {"optimizer": "adam", "normalise_layers": False}
 WITH_PICTURES = {"epochs": 3, "refresh_advantages": False, "gamma": 0.99}
+# A cue in one square pays only once it is both seen and kept, which few passes may never find.
+BOARD_WITH_MEMORY = {"epochs": 8, "learning_rate": 2e-3}
 # Each action's effect is blurred by the noise of all the others, and each adds to the entropy.
 MANY_ACTIONS = 8
 WITH_MANY_ACTIONS = {
@@ -49,6 +52,7 @@ SEVERAL_AGENTS = {
 def suited_to(task: Task, given: Layer) -> Layer:
     """Defaults that follow from the spaces and the budget. An algorithm's own come before them."""
     asked, usual, pictures = Config(**given), Config(), task.observations.pictures
+    remembers = asked.memory != "none"
     # A short run has few updates to get anywhere with.
     haste = min(max(usual.steps / asked.steps, 1) ** 0.5, MOST_HASTE)
     suited: Layer = {
@@ -63,18 +67,26 @@ def suited_to(task: Task, given: Layer) -> Layer:
         suited |= SEVERAL_AGENTS
     if pictures:
         suited |= FEW_PASSES | {"minibatches": 8}
-    if asked.memory != "none":
+    if remembers:
         suited |= FEW_PASSES | WITH_MEMORY | {"epochs": min(round(4 * haste), usual.epochs)}
         suited["minibatches"] = 4 * round(max(haste / 2, 1))
         if haste > 1:  # nor has it the time to learn to remember and to look far ahead
             suited |= SHORT_WITH_MEMORY | {"gamma": round(1 - haste * (1 - suited["gamma"]), 3)}
     sides = [side for picture in pictures.values() for side in picture.sides]
-    if (sides or asked.memory != "none") and max(sides, default=0) <= LARGEST_MAP:
+    is_board = 0 < max(sides, default=0) <= LARGEST_MAP
+    memory_or_board = is_board or (remembers and not pictures)
+    if memory_or_board:
         # Long steps need a steadier gradient, which a long run can afford.
         suited["num_envs"] = usual.num_envs * min(max(asked.steps // usual.steps, 1), 4)
     if task.kind == "vector":
         suited |= _for_a_batch(task, asked, given)
-    return suited | (WITH_PICTURES if pictures else {})
+    if pictures:
+        suited |= WITH_PICTURES
+    if is_board and remembers:
+        suited |= BOARD_WITH_MEMORY
+    elif memory_or_board:
+        suited |= MEMORY_OR_BOARD
+    return suited
 
 
 def _for_a_batch(task: Task, asked: Config, given: Layer) -> Layer:

@@ -7,6 +7,7 @@ from scipy import signal
 
 from keras_pg.policy import numpy_ops, tensor_ops
 from keras_pg.policy.layers import convolution
+from keras_pg.policy.network import Memory
 from keras_pg.policy.pictures import picture_of
 from keras_pg.policy.spaces import describe
 
@@ -59,6 +60,21 @@ def test_a_pixel_in_the_corner_is_learned(shape):
         "env_kwargs": {"shape": shape},
     }
     assert learn(Lamp, **settings)[0] == 1
+
+
+@pytest.mark.parametrize(("side", "memory"), [(40, "none"), (40, "gru"), (6, "gru")])
+def test_features_that_have_drifted_do_not_saturate_the_hidden_layer(side, memory):
+    sizes = [64] if memory == "none" else [64, 64]  # so that the first layer's output is in view
+    agent = agent_of(Lamp, env_kwargs={"shape": (side, side, 1)}, memory=memory, hidden_sizes=sizes)
+    agent.assign({"picture_0_features/bias": np.full(128, 50, np.float32)})
+    policy, blank = agent.snapshot(), np.zeros((1, agent.blueprint.state_size), np.float32)
+    inputs, _ = policy.observations.read(np.zeros((side, side, 1), np.uint8), None)
+    features = policy.network.features(inputs, blank[:, 64:])
+    if memory == "none":
+        hidden, _ = policy.network.trunk("policy", features, None)
+    else:
+        hidden, _ = policy.network.remembered("policy", features, Memory(blank[:, :64]))
+    assert np.mean(abs(hidden[0, :64]) > 0.99) < 0.05
 
 
 def test_a_picture_is_stored_as_bytes_and_the_actor_sees_what_the_update_sees():
