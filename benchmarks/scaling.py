@@ -18,6 +18,7 @@ sys.path.append(str(Path(__file__).parent.parent / "tests" / "cluster"))
 from local_cluster import local_cluster
 
 WORK = {"env": Wide, "env_kwargs": {"delay": 0.005}, "num_envs": 8, "rollout_steps": 128}
+WORK["longest_episode"] = 1000  # or each actor would first spend a minute looking for an end
 ITERATIONS = 3
 
 
