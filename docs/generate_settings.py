@@ -40,6 +40,7 @@ SUITED = """
 | 8 or more real actions, unless the reward is hidden | {actions} |
 | one step on each batch | rollouts short enough for 300 iterations, down to 16 steps |
 | rollouts that are so shortened | the rate falls as the cube root of their length |
+| one step on each batch, and no picture larger than a board | `normalise_layers` false |
 | a reward that the first steps do not show | [held noise](algorithms.md#exploration) |
 | several agents | {agents} |
 | memory or a picture | {passes} |

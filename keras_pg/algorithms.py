@@ -61,9 +61,11 @@ class Algorithm:
         return self.objective != "log-likelihood"
 
 
-PLAIN = {"optimizer": "adam", "normalise_layers": False, "gae_lambda": 0.95, "initial_std": 0.6}
-ONE_STEP_PER_BATCH = PLAIN | {
+ONE_STEP_PER_BATCH = {
+    "optimizer": "adam",
     "gamma": 0.99,
+    "gae_lambda": 0.95,
+    "initial_std": 0.6,
     "entropy_bonus": 0.0,
     "epochs": 1,
     "minibatches": 1,

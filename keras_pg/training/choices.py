@@ -10,7 +10,7 @@ from keras_pg.collection.twins import STOCK_TWINS
 from keras_pg.errors import UsageError
 from keras_pg.policy.pictures import LARGEST_MAP
 from keras_pg.settings.config import Config, Settings
-from keras_pg.settings.layering import Layer, usual_eval_every
+from keras_pg.settings.layering import Layer, algorithm_of, usual_eval_every
 from keras_pg.settings.references import load_algorithm
 
 # Below this many steps per worker and iteration, messages cost more than a second core saves.
@@ -21,7 +21,6 @@ FEWEST_ITERATIONS, SHORTEST_ROLLOUT = 300, 16  # for a row that takes one step o
 FEW_PASSES = {"gae_lambda": 0.95, "initial_std": 0.6, "rollout_steps": 128, "learning_rate": 1e-3}
 WITH_MEMORY = {"gamma": 0.995, "critic_learning_rate": 3e-3}
 SHORT_WITH_MEMORY = {"gae_lambda": 0.85, "initial_std": 1.0, "warm_up": 0.1, "noise_fade": 0.15}
-# Not for a camera: its still background pushes the features until plain tanh layers saturate.
 MEMORY_OR_BOARD = {"optimizer": "adam", "normalise_layers": False}
 WITH_PICTURES = {"epochs": 3, "refresh_advantages": False, "gamma": 0.99}
 # A cue in one square pays only once it is both seen and kept, which few passes may never find.
@@ -73,7 +72,8 @@ def suited_to(task: Task, given: Layer) -> Layer:
         if haste > 1:  # nor has it the time to learn to remember and to look far ahead
             suited |= SHORT_WITH_MEMORY | {"gamma": round(1 - haste * (1 - suited["gamma"]), 3)}
     sides = [side for picture in pictures.values() for side in picture.sides]
-    is_board = 0 < max(sides, default=0) <= LARGEST_MAP
+    has_camera = max(sides, default=0) > LARGEST_MAP
+    is_board = bool(pictures) and not has_camera
     memory_or_board = is_board or (remembers and not pictures)
     if memory_or_board:
         # Long steps need a steadier gradient, which a long run can afford.
@@ -86,6 +86,10 @@ def suited_to(task: Task, given: Layer) -> Layer:
         suited |= BOARD_WITH_MEMORY
     elif memory_or_board:
         suited |= MEMORY_OR_BOARD
+    # A camera's still background pushes the features until plain tanh layers saturate.
+    algorithm = load_algorithm(algorithm_of(given, task.source.stock_id))
+    if not (algorithm.corrects_for_reuse or has_camera):
+        suited["normalise_layers"] = False
     return suited
 
 

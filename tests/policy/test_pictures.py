@@ -5,6 +5,7 @@ from gymnasium.spaces import Box
 from helpers import agent_of, collect, learn, plan_of, randomise
 from scipy import signal
 
+from keras_pg.algorithms import ALGORITHMS
 from keras_pg.policy import numpy_ops, tensor_ops
 from keras_pg.policy.layers import convolution
 from keras_pg.policy.network import Memory
@@ -62,10 +63,14 @@ def test_a_pixel_in_the_corner_is_learned(shape):
     assert learn(Lamp, **settings)[0] == 1
 
 
-@pytest.mark.parametrize(("side", "memory"), [(40, "none"), (40, "gru"), (6, "gru")])
-def test_features_that_have_drifted_do_not_saturate_the_hidden_layer(side, memory):
+@pytest.mark.parametrize(
+    ("side", "memory", "algo"),
+    [(40, "gru", "ppo"), (6, "gru", "ppo"), *((40, "none", algo) for algo in ALGORITHMS)],
+)
+def test_features_that_have_drifted_do_not_saturate_the_hidden_layer(side, memory, algo):
     sizes = [64] if memory == "none" else [64, 64]  # so that the first layer's output is in view
-    agent = agent_of(Lamp, env_kwargs={"shape": (side, side, 1)}, memory=memory, hidden_sizes=sizes)
+    settings = {"algo": algo, "memory": memory, "hidden_sizes": sizes}
+    agent = agent_of(Lamp, env_kwargs={"shape": (side, side, 1)}, **settings)
     agent.assign({"picture_0_features/bias": np.full(128, 50, np.float32)})
     policy, blank = agent.snapshot(), np.zeros((1, agent.blueprint.state_size), np.float32)
     inputs, _ = policy.observations.read(np.zeros((side, side, 1), np.uint8), None)
@@ -75,6 +80,11 @@ def test_features_that_have_drifted_do_not_saturate_the_hidden_layer(side, memor
     else:
         hidden, _ = policy.network.remembered("policy", features, Memory(blank[:, :64]))
     assert np.mean(abs(hidden[0, :64]) > 0.99) < 0.05
+
+
+@pytest.mark.parametrize(("algo", "normalised"), [("a2c", False), ("ppo", True)])
+def test_without_a_camera_the_algorithm_decides_on_normalised_layers(algo, normalised):
+    assert plan_of("Pendulum-v1", algo=algo).config.normalise_layers == normalised
 
 
 def test_a_picture_is_stored_as_bytes_and_the_actor_sees_what_the_update_sees():
