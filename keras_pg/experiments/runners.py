@@ -99,10 +99,8 @@ class RayRunner:
             marker.touch()
         look = self.ray.remote(num_cpus=0)(lambda path: os.path.exists(path))
         try:
-            for node in (node for node in self.ray.nodes() if node["Alive"]):
-                there = self.ray.util.scheduling_strategies.NodeAffinitySchedulingStrategy(
-                    node["NodeID"], soft=False
-                )
+            for node in self.cluster.live_nodes():
+                there = self.cluster.on_node(node["NodeID"])
                 if not self.ray.get(look.options(scheduling_strategy=there).remote(str(marker))):
                     raise UsageError(
                         f"The node at {node['NodeManagerAddress']} cannot see {folder}. Put "

@@ -2,6 +2,7 @@ import json
 import signal
 import socket
 import subprocess
+from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -16,10 +17,12 @@ from helpers import (
     wait_for,
 )
 
+from keras_pg.collection.pools.ray_pool import emptiest
 from keras_pg.runs.checkpoints import load_latest
 from keras_pg.runs.metrics import read_rows
 
 PLANT = """
+import os
 import time
 import gymnasium as gym
 import numpy as np
@@ -41,6 +44,21 @@ class Plant(gym.Env):
         self.steps += 1
         assert self.steps != self.life, "the plant wore out"
         return self.goal, parts.reward(action, self.goal), True, False, {}
+
+    def crash_once(self, fuse):
+        if os.path.exists(fuse):
+            os.remove(fuse)
+            os._exit(1)
+
+    def node(self):
+        import ray
+        return ray.get_runtime_context().get_node_id()
+"""
+NOTE_NODES = """
+import json, pathlib
+
+def hook(trainer, metrics):
+    pathlib.Path("nodes.json").write_text(json.dumps(trainer.call("node")))
 """
 SETTINGS = BRIEF | {"env": "sim/plant.py:Plant", "workers": 2}
 
@@ -50,6 +68,14 @@ def users_files(in_empty_folder):
     Path("sim").mkdir()
     Path("sim/plant.py").write_text(PLANT)
     Path("sim/parts.py").write_text("def reward(action, goal): return -abs(action - goal)[0]")
+
+
+@pytest.fixture
+def laptop(cluster):
+    """A node that offers no cores."""
+    node = cluster.add_node(num_cpus=0)
+    yield node
+    cluster.remove_node(node)
 
 
 def test_the_cluster_gives_the_weights_of_local_workers(cluster):
@@ -117,15 +143,57 @@ def test_a_folder_that_the_nodes_cannot_see_is_refused(cluster):
     assert "cannot see" in done.stderr
 
 
-def test_a_lost_nodes_actors_are_replaced_without_the_users_files(cluster):
-    where = {"cluster": cluster.address}
+@pytest.mark.parametrize(
+    ("cores", "shares"),
+    [
+        ({"a": 4, "b": 4}, {"a": 4, "b": 4}),
+        ({"small": 2, "large": 6, "laptop": 0}, {"small": 2, "large": 6}),
+        ({"small": 1, "large": 64}, {"small": 1, "large": 7}),
+        ({"small": 1, "large": 3}, {"small": 2, "large": 6}),
+        ({"a": 0, "b": 0}, {"a": 4, "b": 4}),
+    ],
+)
+def test_eight_actors_are_shared_out_by_cores(cores, shares):
+    taken = []
+    for _ in range(8):
+        taken.append(emptiest(cores, taken))
+    assert Counter(taken) == shares
+
+
+def test_small_runs_do_not_all_take_the_same_node():
+    assert {emptiest({"a": 8, "b": 8}, []) for _ in range(64)} == {"a", "b"}
+
+
+def test_actors_run_evenly_on_the_nodes_that_offer_cores(cluster, laptop):
+    Path("hook.py").write_text(NOTE_NODES)
+    own = {"cluster": cluster.address, "workers": 6, "num_envs": 6, "callback": "hook.py:hook"}
+    done = run_command("train", *flags(SETTINGS | own))
+    assert done.returncode == 0, done.stderr
+    shares = {node.node_id: 3 for node in cluster.list_all_nodes() if node is not laptop}
+    assert Counter(json.loads(Path("nodes.json").read_text())) == shares
+
+
+def test_an_actor_that_crashes_is_restarted(cluster):
+    (fuse := Path("fuse").absolute()).touch()
+    Path("hook.py").write_text(f"def hook(trainer, _): trainer.call('crash_once', {str(fuse)!r})")
+    own = {"cluster": cluster.address, "workers": 1, "callback": "hook.py:hook"}
+    done = run_command("train", *flags(SETTINGS | own))
+    assert done.returncode == 0, done.stderr
+    assert "1 of 1 actors were lost and replaced" in done.stderr
+
+
+def test_a_lost_nodes_actors_are_replaced_without_the_users_files(cluster, laptop):
+    Path("hook.py").write_text(NOTE_NODES)
+    where = {"cluster": cluster.address, "callback": "hook.py:hook"}
     slow = {"workers": 4, "steps": 6400, "env_kwargs": '{"delay": 0.006}', "run_dir": "run"}
     process = start_command("train", *flags(SETTINGS | where | slow))
     wait_for(lambda: read_rows(Path("run/metrics.csv")))
     for file in Path("sim").glob("*.py"):
         file.unlink()
-    cluster.remove_node(next(iter(cluster.worker_nodes)), allow_graceful=False)
+    [doomed] = cluster.worker_nodes - {laptop}
+    cluster.remove_node(doomed, allow_graceful=False)
     _, errors = process.communicate(timeout=200)
     assert process.returncode == 0, errors
-    assert "actors were lost and replaced" in errors
+    assert "2 of 4 actors were lost and replaced" in errors
+    assert json.loads(Path("nodes.json").read_text()) == [cluster.head_node.node_id] * 4
     assert json.loads(Path("run/summary.json").read_text())["steps"] == 6400

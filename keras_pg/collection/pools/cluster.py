@@ -1,4 +1,4 @@
-"""Reaching a Ray cluster, and sending the user's code to it."""
+"""Reaching a Ray cluster and its nodes, and sending the user's code to it."""
 
 import logging
 import os
@@ -21,7 +21,7 @@ try:
 except ModuleNotFoundError:
     raise UsageError('--cluster needs Ray. Install it with: pip install "ray"') from None
 
-__all__ = ["connect", "pack", "ray", "unpack"]
+__all__ = ["connect", "live_nodes", "on_node", "pack", "ray", "unpack"]
 
 
 def connect(address: str) -> None:
@@ -71,6 +71,15 @@ def _unreachable(address: str, reason: str) -> UsageError:
             0,
         )
     )
+
+
+def live_nodes() -> list[dict[str, Any]]:
+    return [node for node in ray.nodes() if node["Alive"]]
+
+
+def on_node(node_id: str) -> Any:
+    """The one scheduling strategy that Ray obeys for an actor that reserves nothing."""
+    return ray.util.scheduling_strategies.NodeAffinitySchedulingStrategy(node_id, soft=False)
 
 
 def pack(value: Any) -> bytes:
